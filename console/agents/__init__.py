@@ -1,0 +1,1 @@
+"""The config of each node's agent: computed, signed, pushed and confirmed."""

@@ -1,0 +1,1 @@
+"""The cluster's pods, and what the scheduler decided about each."""

@@ -1,0 +1,58 @@
+from django.db import models
+
+
+class Pod(models.Model):
+    """One pod, whoever schedules it, kept for a while after it is gone. Times are Unix seconds."""
+
+    uid = models.CharField(max_length=64, primary_key=True)
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    node_name = models.CharField(max_length=253, blank=True, default="")
+    phase = models.CharField(max_length=16, default="Pending")
+    scheduler_name = models.CharField(max_length=253, blank=True, default="")
+    labels = models.JSONField(default=dict)
+    # The top owner as "Kind/name", or "Pod/name" for a pod that has none.
+    workload = models.CharField(max_length=320)
+    priority = models.IntegerField(default=0)
+    cpu_request_milli = models.BigIntegerField(default=0)
+    memory_request_bytes = models.BigIntegerField(default=0)
+    created_at = models.FloatField(default=0)
+    bound_at = models.FloatField(null=True)
+    # Set once the pod has finished or was deleted.
+    ended_at = models.FloatField(null=True)
+    updated_at = models.FloatField(default=0, db_index=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["namespace", "name"], name="pod_by_name"),
+            models.Index(
+                fields=["node_name"], name="live_pod_by_node", condition=models.Q(ended_at=None)
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Decision(models.Model):
+    """What one scheduling attempt concluded, with the figures behind it."""
+
+    class Outcome(models.TextChoices):
+        BOUND = "bound"
+        PENDING = "pending"
+        ERROR = "error"
+
+    pod_uid = models.CharField(max_length=64)
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    decided_at = models.FloatField(db_index=True)
+    outcome = models.CharField(max_length=16, choices=Outcome.choices)
+    node_name = models.CharField(max_length=253, blank=True, default="")
+    message = models.TextField()
+    explanation = models.JSONField(default=dict)
+
+    class Meta:
+        indexes = [models.Index(fields=["namespace", "name"], name="decision_by_pod")]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}: {self.outcome}"

@@ -1,0 +1,1 @@
+"""The cluster's nodes, as the scheduler last saw them."""

@@ -1,0 +1,1 @@
+"""Policy documents, their revisions, and the mode."""

@@ -1,0 +1,1 @@
+"""The long-lived scheduler, inside its Celery worker."""

@@ -1,0 +1,13 @@
+"""Every route. Each app's `urls` module lists its `pages` and its `api` routes."""
+
+from importlib import import_module
+
+from django.urls import include, path
+
+_APPS = ["accounts", "nodes", "decisions", "usage", "agents", "reports", "runtime", "policies"]
+_MODULES = [import_module(f"console.{app}.urls") for app in _APPS]
+
+urlpatterns = [
+    path("api/v1/", include([route for module in _MODULES for route in module.api])),
+    *(route for module in _MODULES for route in module.pages),
+]

@@ -1,0 +1,1 @@
+"""Reports from nodes, stored as mergeable histograms."""

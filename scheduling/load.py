@@ -1,0 +1,25 @@
+"""What the core is told about a node's measured load."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Usage(NamedTuple):
+    cpu_milli: float
+    memory_bytes: float
+
+
+@dataclass(frozen=True, slots=True)
+class NodeLoad:
+    """A node's load over the window of the threshold that governs it."""
+
+    # Unix seconds of the newest sample.
+    sampled_at: float
+    window_seconds: float
+    # By aggregation: avg, p50, p90, p95, p99 and max. Empty if the window holds no sample.
+    aggregates: Mapping[str, Usage]
+    # The mean of the newest half minute of samples, if known.
+    recent: Usage | None = None
+    # That same mean for each measured pod, by UID.
+    pods: Mapping[str, Usage] = field(default_factory=dict)
