@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-import dj_database_url
+from console import environment
 
 _PACKAGE_DIR = Path(__file__).resolve().parent
 
@@ -14,14 +14,15 @@ def _shipped_dir(name: str) -> Path:
     return packaged if packaged.is_dir() else _PACKAGE_DIR.parent / name
 
 
-DATA_DIR = Path(os.environ.get("LOADLINE_DATA_DIR", ".data")).resolve()
+DATA_DIR = Path(os.environ.get("LOADLINE_DATA_DIR") or environment.default_data_dir()).resolve()
+DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 SIMULATED = os.environ.get("LOADLINE_SIMULATED") == "1"
 KUBECONFIG = os.environ.get("LOADLINE_KUBECONFIG") or None
 ADMIN_TOKEN = os.environ.get("LOADLINE_ADMIN_TOKEN") or None
 
 DEBUG = False
-SECRET_KEY = os.environ["LOADLINE_SECRET_KEY"]
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+SECRET_KEY = environment.secret_key(DATA_DIR)
+ALLOWED_HOSTS = environment.allowed_hosts(os.environ.get("LOADLINE_HOST") or "127.0.0.1")
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -70,10 +71,33 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_shipped_dir("static")]
 WHITENOISE_USE_FINDERS = True
 
-DATABASES = {"default": dj_database_url.config(default=f"sqlite:///{DATA_DIR}/loadline.sqlite3")}
+DATABASES = {"default": environment.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
 LOGIN_URL = "/login/"
 
-CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL", f"sqla+sqlite:///{DATA_DIR}/broker.sqlite3")
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": environment.log_level()},
+    "loggers": {
+        # Without DEBUG, Django's own handlers would only mail errors to nobody.
+        "django": {"handlers": [], "level": "ERROR"},
+        # The client gets a 400; a traceback for each stray Host header would flood the log.
+        "django.security.DisallowedHost": {"level": "CRITICAL"},
+    },
+}
+
+CELERY_BROKER_URL = environment.broker_url(DATA_DIR)
+CELERY_BROKER_TRANSPORT_OPTIONS = environment.broker_options(CELERY_BROKER_URL)
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+# A polling worker acknowledges only between polls; a small window would stall it on each burst.
+CELERY_WORKER_PREFETCH_MULTIPLIER = 64
+CELERY_WORKER_REDIRECT_STDOUTS = False
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+pytest.register_assert_rewrite("tests.support")
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture
+def page():
+    """A Chromium page. Playwright runs an event loop, so the test cannot use the ORM meanwhile."""
+    from tests.support.browser import open_page
+
+    with open_page() as opened:
+        yield opened
+
+
+@pytest.fixture
+def eager_tasks():
+    """Run enqueued tasks in the test's own process, when their transaction commits."""
+    from console.celery import app
+
+    app.conf.update(CELERY_TASK_ALWAYS_EAGER=True, CELERY_TASK_EAGER_PROPAGATES=True)
+    yield
+    app.conf.update(CELERY_TASK_ALWAYS_EAGER=False, CELERY_TASK_EAGER_PROPAGATES=False)
