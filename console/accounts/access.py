@@ -1,0 +1,90 @@
+"""Who is asking, and what they may do."""
+
+import enum
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponseBase
+
+from console.accounts.models import Membership
+from console.policies.store import current_policies
+
+
+class Permission(enum.Enum):
+    """Each value lists the roles that have the permission; "" is a stranger."""
+
+    PUBLIC = ("admin", "operator", "viewer", "tenant", "node", "")
+    # The view narrows what a tenant sees, by `Actor.visible_namespaces`.
+    READ_OWN = ("admin", "operator", "viewer", "tenant")
+    READ_CLUSTER = ("admin", "operator", "viewer")
+    EDIT_POLICY = ("admin", "operator")
+    ADMINISTER = ("admin",)
+    REPORT = ("admin", "node")
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    name: str
+    role: str
+    tenant: str | None = None
+    node: str | None = None
+
+    def can(self, permission: Permission) -> bool:
+        return self.role in permission.value
+
+    def require(self, permission: Permission) -> None:
+        if not self.can(permission):
+            raise PermissionDenied(
+                f"This needs the role {' or '.join(permission.value)}; "
+                f"{self.name} has {self.role or 'none'}."
+            )
+
+    def visible_namespaces(self) -> frozenset[str] | None:
+        """None means all of them."""
+        if self.can(Permission.READ_CLUSTER):
+            return None
+        tenant = current_policies().find("Tenant", self.tenant) if self.tenant else None
+        return frozenset(tenant.namespaces if tenant else ())
+
+
+SYSTEM = Actor("system", "admin")
+ANONYMOUS = Actor("anonymous", "")
+
+
+def actor_of(request: Any) -> Actor:
+    """The actor of a page's or an API view's request: its token if it has one, else its login."""
+    if isinstance(token_actor := getattr(request, "auth", None), Actor):
+        return token_actor
+    user = getattr(request, "user", None)
+    if user is None or not user.is_authenticated:
+        return ANONYMOUS
+    try:
+        membership = user.membership
+    except Membership.DoesNotExist:
+        return Actor(user.get_username(), "")
+    return Actor(user.get_username(), membership.role, membership.tenant or None)
+
+
+_View = TypeVar("_View", bound=Callable[..., HttpResponseBase])
+
+
+def page_requires(permission: Permission) -> Callable[[_View], _View]:
+    """Send strangers to the login page, and answer 403 to a role without the permission."""
+
+    def decorate(view: _View) -> _View:
+        @functools.wraps(view)
+        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            actor = actor_of(request)
+            if actor is ANONYMOUS and not actor.can(permission):
+                return redirect_to_login(request.get_full_path())
+            actor.require(permission)
+            return view(request, *args, **kwargs)
+
+        guarded.permission = permission  # type: ignore[attr-defined]
+        return cast(_View, guarded)
+
+    return decorate

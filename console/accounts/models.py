@@ -1,0 +1,41 @@
+import time
+
+from django.conf import settings
+from django.db import models
+
+
+class Role(models.TextChoices):
+    ADMIN = "admin"
+    OPERATOR = "operator"
+    VIEWER = "viewer"
+    TENANT = "tenant"
+    NODE = "node"
+
+
+class Membership(models.Model):
+    """What a person who logs in may do. A user without one may do nothing."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE)
+    role = models.CharField(max_length=16, choices=Role.choices)
+    tenant = models.CharField(max_length=253, default="")
+
+    def __str__(self) -> str:
+        return self.role
+
+
+class Token(models.Model):
+    """An API token. Only the digest of its secret is kept."""
+
+    name = models.CharField(max_length=300)
+    digest = models.CharField(max_length=64, unique=True)
+    role = models.CharField(max_length=16, choices=Role.choices)
+    tenant = models.CharField(max_length=253, default="")
+    node = models.CharField(max_length=253, default="")
+    created_by = models.CharField(max_length=150)
+    created_at = models.FloatField(default=time.time)
+
+    class Meta:
+        ordering = ["name", "id"]
+
+    def __str__(self) -> str:
+        return self.name

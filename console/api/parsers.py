@@ -1,0 +1,83 @@
+"""Request bodies: JSON only, within stated limits."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import IO, Any
+
+from rest_framework.exceptions import APIException, ParseError
+from rest_framework.parsers import BaseParser
+
+from scheduling.policy.errors import shown
+
+_MAX_DEPTH = 32
+
+
+class BodyTooLarge(APIException):
+    status_code = 413
+
+
+class StrictJsonParser(BaseParser):
+    """Refuses repeated keys, NaN, NUL, deep nesting, and more than the view's `max_body_bytes`."""
+
+    # Any declared type is read as JSON: `curl -d` and merge-patch clients each name their own.
+    media_type = "*/*"
+
+    def parse(
+        self,
+        stream: IO[Any],
+        media_type: str | None = None,
+        parser_context: Mapping[str, Any] | None = None,
+    ) -> Any:
+        limit = (parser_context or {})["view"].max_body_bytes
+        body = stream.read(limit + 1)
+        if len(body) > limit:
+            raise BodyTooLarge(f"The body is too large; the limit is {limit / 2**20:g} MiB.")
+        try:
+            data = json.loads(body, object_pairs_hook=_without_repeats)
+        except RecursionError:
+            raise _too_deep() from None
+        except ValueError as error:
+            raise ParseError(f"The body is not valid JSON: {error}") from None
+        _check(data, ())
+        return data
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in result:
+            raise ParseError(f"The key {shown(key)} is given twice; keep one.")
+        result[key] = value
+    return result
+
+
+def _too_deep() -> ParseError:
+    return ParseError(f"The body is nested more than {_MAX_DEPTH} levels deep.")
+
+
+def _check(value: Any, path: tuple[str, ...], depth: int = 0) -> None:
+    if depth > _MAX_DEPTH:
+        raise _too_deep()
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _check(key, path)
+            _check(inner, (*path, key[:60]), depth + 1)
+    elif isinstance(value, list):
+        for inner in value:
+            # Reports hold long lists of plain numbers; spare them a call each.
+            if type(inner) is not float or not math.isfinite(inner):
+                _check(inner, path, depth + 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise _bad_value(path, f"must be a finite number, got {json.dumps(value)}")
+    elif isinstance(value, str) and (
+        "\0" in value or value.encode(errors="replace").decode() != value
+    ):
+        raise _bad_value(path, "holds a NUL or a broken Unicode character; remove it")
+
+
+def _bad_value(path: tuple[str, ...], fault: str) -> ParseError:
+    detail: Any = [fault]
+    for key in reversed(path or ("detail",)):
+        detail = {key: detail}
+    return ParseError(detail)

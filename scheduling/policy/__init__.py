@@ -1,0 +1,25 @@
+"""Policy documents: their kinds, validation, and which one applies where."""
+
+from scheduling.policy.definition import Kind, Setting, Spec
+from scheduling.policy.durations import format_duration, parse_duration
+from scheduling.policy.errors import PolicyError
+from scheduling.policy.kinds import AGGREGATIONS, KINDS, QOS_CLASSES, QoSPolicy, Tenant, Threshold
+from scheduling.policy.policy_set import MODES, PolicyDocument, PolicySet
+
+__all__ = [
+    "AGGREGATIONS",
+    "KINDS",
+    "MODES",
+    "QOS_CLASSES",
+    "Kind",
+    "PolicyDocument",
+    "PolicyError",
+    "PolicySet",
+    "QoSPolicy",
+    "Setting",
+    "Spec",
+    "Tenant",
+    "Threshold",
+    "format_duration",
+    "parse_duration",
+]

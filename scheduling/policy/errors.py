@@ -1,0 +1,31 @@
+"""How a bad policy is reported."""
+
+import reprlib
+from collections.abc import Mapping, Sequence
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 60
+_SHORT.maxlevel = 2
+
+
+class PolicyError(ValueError):
+    """`errors` maps each dotted field path to its faults; the text is one line."""
+
+    def __init__(self, errors: Mapping[str, Sequence[str]] | str, source: str = "") -> None:
+        by_field = {"": [errors]} if isinstance(errors, str) else errors
+        self.errors = {path: list(messages) for path, messages in by_field.items()}
+        faults = "; ".join(
+            f"{path}: {message}" if path else message
+            for path, messages in self.errors.items()
+            for message in messages
+        )
+        super().__init__(" ".join((f"{source}: {faults}" if source else faults).split()))
+
+
+def shown(value: object) -> str:
+    """A user's value, short and printable, for a message."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a huge number"
+    return _SHORT.repr(value)

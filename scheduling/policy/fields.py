@@ -1,0 +1,160 @@
+"""Field types. Each one validates, converts, describes itself as JSON schema and as form text.
+
+A new type is one subclass. With `to_text` and `from_text` left alone, forms edit it as JSON.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from scheduling.policy.durations import DURATION_PATTERN, format_duration, parse_duration
+from scheduling.policy.errors import shown
+from scheduling.policy.names import check_name
+
+MAX_LIST_ITEMS = 1000
+
+
+class FieldType:
+    # YAML reads a key with nothing after it as null; for a collection that means "empty".
+    is_collection: ClassVar[bool] = False
+
+    def parse(self, raw: Any) -> Any:
+        """The typed value of a spec value. Raises ValueError, or PolicyError for inner fields."""
+        raise NotImplementedError
+
+    def dump(self, value: Any) -> Any:
+        """The spec value of a typed value."""
+        return value
+
+    def schema(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def to_text(self, raw: Any) -> str:
+        return json.dumps(raw)
+
+    def from_text(self, text: str) -> Any:
+        return json.loads(text)
+
+
+@dataclass(frozen=True)
+class Integer(FieldType):
+    low: int
+    high: int
+
+    def parse(self, raw: Any) -> int:
+        if type(raw) not in (int, float) or not self.low <= raw <= self.high or raw != int(raw):
+            raise ValueError(
+                f"must be a whole number from {self.low} to {self.high}, got {shown(raw)}"
+            )
+        return int(raw)
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "integer", "minimum": self.low, "maximum": self.high}
+
+    def from_text(self, text: str) -> Any:
+        return _number(text)
+
+
+@dataclass(frozen=True)
+class Percent(FieldType):
+    low: int = 1
+    high: int = 100
+
+    def parse(self, raw: Any) -> float:
+        if type(raw) not in (int, float) or not self.low <= raw <= self.high:
+            raise ValueError(
+                f"must be a number from {self.low} to {self.high} (percent), got {shown(raw)}"
+            )
+        return raw  # type: ignore[no-any-return]
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "number", "minimum": self.low, "maximum": self.high}
+
+    def from_text(self, text: str) -> Any:
+        return _number(text.removesuffix("%").strip())
+
+
+def _number(text: str) -> Any:
+    """Text that is no number stays text, for `parse` to refuse in its own words."""
+    if re.fullmatch(r"[+-]?\d{1,18}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"[+-]?\d{0,18}\.\d+", text) else text
+
+
+class _Word(FieldType):
+    def to_text(self, raw: Any) -> str:
+        return str(raw)
+
+    def from_text(self, text: str) -> Any:
+        return text
+
+
+@dataclass(frozen=True)
+class Duration(_Word):
+    shortest: str
+    longest: str
+
+    def parse(self, raw: Any) -> int:
+        seconds = parse_duration(raw)
+        if not parse_duration(self.shortest) <= seconds <= parse_duration(self.longest):
+            raise ValueError(f"must be from {self.shortest} to {self.longest}, got {shown(raw)}")
+        return seconds
+
+    def dump(self, value: Any) -> str:
+        return format_duration(value)
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string", "pattern": DURATION_PATTERN}
+
+
+@dataclass(frozen=True)
+class Choice(_Word):
+    options: tuple[str, ...]
+
+    def parse(self, raw: Any) -> str:
+        if raw not in self.options:
+            raise ValueError(f"must be one of {', '.join(self.options)}, got {shown(raw)}")
+        return str(raw)
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string", "enum": list(self.options)}
+
+
+@dataclass(frozen=True)
+class Reference(_Word):
+    """The name of another document, which must exist."""
+
+    kind: str
+
+    def parse(self, raw: Any) -> str:
+        return check_name(raw)
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string", "maxLength": 253}
+
+
+@dataclass(frozen=True)
+class NameList(FieldType):
+    check: Callable[[object], str]
+    is_collection = True
+
+    def parse(self, raw: Any) -> tuple[str, ...]:
+        if not isinstance(raw, list):
+            raise ValueError(f"must be a list such as [a, b], got {shown(raw)}")
+        if len(raw) > MAX_LIST_ITEMS:
+            raise ValueError(f"holds {len(raw)} names; the limit is {MAX_LIST_ITEMS}")
+        return tuple(dict.fromkeys(self.check(each) for each in raw))
+
+    def dump(self, value: Any) -> list[str]:
+        return list(value)
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "array", "items": {"type": "string"}, "maxItems": MAX_LIST_ITEMS}
+
+    def to_text(self, raw: Any) -> str:
+        return ", ".join(raw)
+
+    def from_text(self, text: str) -> list[str]:
+        return re.findall(r"[^\s,;]+", text)

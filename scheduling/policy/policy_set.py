@@ -1,0 +1,120 @@
+"""Every policy in force, and which one applies to what."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from scheduling.policy.fields import Reference
+from scheduling.policy.kinds import KINDS, QOS_CLASSES, QoSPolicy, Tenant, Threshold
+
+MODES = ("observe", "enforce")
+_CLASS_LABELS = ("loadline.dev/qos-class", "koordinator.sh/qosClass")
+_BUILT_IN_THRESHOLD = Threshold()
+
+Labels = Mapping[str, str]
+
+
+class PolicyDocument(NamedTuple):
+    kind: str
+    name: str
+    spec: dict[str, Any]
+    revision: int = 1
+
+    def build(self) -> Any:
+        return KINDS[self.kind].build(self.name, self.revision, self.spec)
+
+
+def _rank(policy: Threshold | QoSPolicy) -> tuple[bool, int, str]:
+    return policy.name == "default", -policy.priority, policy.name
+
+
+@dataclass(frozen=True)
+class PolicySet:
+    """Thresholds and QoS policies are kept in the order in which they win."""
+
+    mode: str = "observe"
+    thresholds: tuple[Threshold, ...] = ()
+    qos_policies: tuple[QoSPolicy, ...] = ()
+    tenants: tuple[Tenant, ...] = ()
+    _owners: dict[str, Tenant] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "thresholds", tuple(sorted(self.thresholds, key=_rank)))
+        object.__setattr__(self, "qos_policies", tuple(sorted(self.qos_policies, key=_rank)))
+        owners = {namespace: each for each in self.tenants for namespace in each.namespaces}
+        object.__setattr__(self, "_owners", owners)
+
+    @classmethod
+    def of(cls, documents: Iterable[PolicyDocument], mode: str = "observe") -> "PolicySet":
+        records: dict[str, Any] = {kind.collection: [] for kind in KINDS.values()}
+        for document in documents:
+            records[KINDS[document.kind].collection].append(document.build())
+        return cls(mode, **{collection: tuple(each) for collection, each in records.items()})
+
+    def records(self, kind: str) -> tuple[Any, ...]:
+        return tuple(getattr(self, KINDS[kind].collection))
+
+    def find(self, kind: str, name: str) -> Any:
+        """The record of that kind and name, or None."""
+        return next((each for each in self.records(kind) if each.name == name), None)
+
+    def threshold_for(self, node_labels: Labels) -> Threshold:
+        for threshold in self.thresholds:
+            if threshold.node_selector.matches(node_labels):
+                return threshold
+        return _BUILT_IN_THRESHOLD
+
+    def tenant_of(self, namespace: str) -> Tenant | None:
+        return self._owners.get(namespace)
+
+    def qos_policy_for(
+        self, namespace: str, pod_labels: Labels, node_labels: Labels | None
+    ) -> QoSPolicy | None:
+        """A pod with no node yet (`node_labels` None) matches no policy that selects nodes."""
+        for policy in self.qos_policies:
+            if policy.namespaces and namespace not in policy.namespaces:
+                continue
+            nodes = policy.node_selector
+            on_node = not nodes.requirements if node_labels is None else nodes.matches(node_labels)
+            if on_node and policy.pod_selector.matches(pod_labels):
+                return policy
+        tenant = self.tenant_of(namespace)
+        default = tenant.default_qos_policy if tenant else None
+        return next((each for each in self.qos_policies if each.name == default), None)
+
+    def qos_class_of(
+        self, namespace: str, pod_labels: Labels, node_labels: Labels | None
+    ) -> str | None:
+        for label in _CLASS_LABELS:
+            if pod_labels.get(label) in QOS_CLASSES:
+                return pod_labels[label]
+        policy = self.qos_policy_for(namespace, pod_labels, node_labels)
+        return policy.qos_class if policy else None
+
+    def clashes_of(self, kind: str, record: Any) -> dict[str, list[str]]:
+        """By field, why `record` cannot stand beside the other documents of this set."""
+        errors: dict[str, list[str]] = {}
+        for path, each in KINDS[kind].settings.items():
+            name = getattr(record, each.attribute)
+            if isinstance(each.type, Reference) and name and not self.find(each.type.kind, name):
+                errors[path] = [f"there is no {each.type.kind} named {name}; create it first"]
+        if isinstance(record, Tenant):
+            wanted = set(record.namespaces)
+            for other in self.tenants:
+                taken = sorted(wanted.intersection(other.namespaces))
+                if taken and other.name != record.name:
+                    errors.setdefault("namespaces", []).append(
+                        f"tenant {other.name} already has {', '.join(taken)}; remove it there first"
+                    )
+        return errors
+
+    def referrers_of(self, kind: str, name: str) -> list[str]:
+        """The documents that name this one, each as "Tenant shop"."""
+        return [
+            f"{other.name} {record.name}"
+            for other in KINDS.values()
+            for each in other.settings.values()
+            if each.type == Reference(kind)
+            for record in self.records(other.name)
+            if getattr(record, each.attribute) == name
+        ]

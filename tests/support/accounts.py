@@ -1,0 +1,30 @@
+"""Clients that act in a given role."""
+
+from django.contrib.auth.models import User
+from django.test import Client
+from rest_framework.test import APIClient
+
+from console.accounts.access import SYSTEM
+from console.accounts.services import create_login, create_token
+from console.policies.services import save_document
+from console.policies.store import current_policies
+
+
+def api_client(role="admin", tenant=None, node=None):
+    """Sends JSON with a new token. A tenant that does not exist yet is made, with no namespace."""
+    if tenant and not current_policies().find("Tenant", tenant):
+        save_document(actor=SYSTEM, kind="Tenant", name=tenant, spec={})
+    secret = create_token(actor=SYSTEM, name=role, role=role, tenant=tenant, node=node)
+    client = APIClient()
+    client.default_format = "json"
+    client.credentials(HTTP_AUTHORIZATION=f"Bearer {secret}")
+    return client
+
+
+def page_client(role="admin", tenant=None):
+    name = f"{role}-{tenant}" if tenant else role
+    if not User.objects.filter(username=name).exists():
+        create_login(name, role, tenant)
+    client = Client()
+    client.force_login(User.objects.get(username=name))
+    return client
