@@ -1,0 +1,81 @@
+"""What the scheduler needs of a cluster. Kubernetes and the simulated cluster both provide it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+Raw = dict[str, Any]
+
+
+class ApiError(Exception):
+    """A call failed. `status` is the HTTP status, or 0 if there was no answer.
+
+    `in_doubt` marks a write that may have taken effect all the same.
+    """
+
+    def __init__(self, status: int, message: str, *, in_doubt: bool = False) -> None:
+        super().__init__(message)
+        self.status = status
+        self.in_doubt = in_doubt
+
+
+class PodRef(Protocol):
+    @property
+    def uid(self) -> str: ...
+
+    @property
+    def namespace(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+
+class Page(NamedTuple):
+    items: list[Raw]
+    resource_version: str
+
+
+class WatchEvent(NamedTuple):
+    # ADDED, MODIFIED, DELETED or BOOKMARK. Each object has `metadata.resourceVersion`.
+    type: str
+    object: Raw
+
+
+class PodEvent(NamedTuple):
+    """A line for `kubectl describe pod`."""
+
+    uid: str
+    namespace: str
+    name: str
+    scheduler_name: str
+    warning: bool
+    reason: str
+    message: str
+    happened_at: float
+
+
+class ClusterApi(Protocol):
+    """Every method blocks, is safe on any thread, and raises ApiError when it fails."""
+
+    def list_pages(self, path: str) -> Iterator[Page]:
+        """One consistent snapshot of a collection such as /api/v1/pods, in one page or more."""
+
+    def watch(self, path: str, resource_version: str) -> Iterator[WatchEvent]:
+        """The changes after that version. May end at any time; 410 if they are forgotten."""
+
+    def bind(self, pod: PodRef, node_name: str, annotations: Mapping[str, str]) -> None: ...
+
+    def mark_unscheduled(self, pod: PodRef, reason: str, message: str) -> bool:
+        """Set PodScheduled=False on a pod that is still unbound. True if that changed it."""
+
+    def record_event(self, event: PodEvent) -> None: ...
+
+    def get(self, path: str) -> Raw | None:
+        """The object, or None if there is none."""
+
+    def patch(self, path: str, merge_patch: Raw) -> Raw: ...
+
+    def close(self) -> None: ...
+
+
+def pod_path(pod: PodRef) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
