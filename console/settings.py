@@ -63,12 +63,20 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+                "console.ui.context.frame",
+            ],
+            "builtins": ["console.ui.templatetags.formats", "console.ui.templatetags.widgets"],
         },
     }
 ]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_shipped_dir("static")]
+STATICFILES_FINDERS = [
+    "django.contrib.staticfiles.finders.FileSystemFinder",
+    "django.contrib.staticfiles.finders.AppDirectoriesFinder",
+    "console.ui.finders.PlotlyFinder",
+]
+CSRF_FAILURE_VIEW = "console.ui.errors.form_expired"
 WHITENOISE_USE_FINDERS = True
 
 DATABASES = {"default": environment.database(DATA_DIR)}
@@ -77,12 +85,13 @@ TIME_ZONE = "UTC"
 USE_I18N = False
 LOGIN_URL = "/login/"
 
+LOG_LEVEL = environment.log_level()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "root": {"handlers": ["stderr"], "level": environment.log_level()},
+    "root": {"handlers": ["stderr"], "level": LOG_LEVEL},
     "loggers": {
         # Without DEBUG, Django's own handlers would only mail errors to nobody.
         "django": {"handlers": [], "level": "ERROR"},

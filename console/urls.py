@@ -11,3 +11,8 @@ urlpatterns = [
     path("api/v1/", include([route for module in _MODULES for route in module.api])),
     *(route for module in _MODULES for route in module.pages),
 ]
+
+handler400 = "console.ui.errors.bad_request"
+handler403 = "console.ui.errors.forbidden"
+handler404 = "console.ui.errors.not_found"
+handler500 = "console.ui.errors.server_error"

@@ -1,0 +1,28 @@
+"""What the page frame needs on every page."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+
+from console.accounts.access import actor_of
+from console.ui.navigation import links_for
+
+_THEMES = ("light", "dark", "system")
+
+
+def appearance(request: HttpRequest) -> dict[str, Any]:
+    """The part that needs no database, so that error pages can use it."""
+    theme = request.COOKIES.get("theme")
+    return {
+        "simulated": settings.SIMULATED,
+        "themes": _THEMES,
+        "theme": theme if theme in _THEMES else "system",
+    }
+
+
+def frame(request: HttpRequest) -> dict[str, Any]:
+    user = getattr(request, "user", None)
+    viewer = actor_of(request) if user is not None and user.is_authenticated else None
+    navigation = links_for(viewer, request.path) if viewer else []
+    return appearance(request) | {"viewer": viewer, "navigation": navigation}

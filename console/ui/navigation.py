@@ -1,0 +1,53 @@
+"""The sidebar's links, and who is offered each."""
+
+from typing import NamedTuple
+
+from django.urls import NoReverseMatch, reverse
+
+from console.accounts.access import Actor, Permission
+
+
+class _Entry(NamedTuple):
+    group: str
+    label: str
+    icon: str
+    permission: Permission
+    route: str
+    arguments: tuple[str, ...] = ()
+
+
+class Link(NamedTuple):
+    group: str
+    label: str
+    icon: str
+    url: str
+    is_current: bool
+
+
+_OWN, _CLUSTER = Permission.READ_OWN, Permission.READ_CLUSTER
+_ENTRIES = (
+    _Entry("Cluster", "Overview", "overview", _CLUSTER, "overview"),
+    _Entry("Cluster", "Nodes", "node", _CLUSTER, "node-list"),
+    _Entry("Cluster", "Pods", "pod", _OWN, "pod-list"),
+    _Entry("Cluster", "Capacity reports", "report", _OWN, "report-list"),
+    _Entry("Policy", "Thresholds", "threshold", _CLUSTER, "document-list", ("thresholds",)),
+    _Entry("Policy", "QoS policies", "sliders", _CLUSTER, "document-list", ("qos-policies",)),
+    _Entry("Policy", "Tenants", "tenant", _OWN, "document-list", ("tenants",)),
+    _Entry("System", "Mode", "mode", _CLUSTER, "mode"),
+    _Entry("System", "API tokens", "key", Permission.ADMINISTER, "token-list"),
+    _Entry("System", "API reference", "code", _OWN, "api-docs"),
+)
+
+
+def links_for(actor: Actor, path: str) -> list[Link]:
+    links = []
+    for entry in _ENTRIES:
+        if not actor.can(entry.permission):
+            continue
+        try:
+            url = reverse(entry.route, args=entry.arguments)
+        except NoReverseMatch:
+            continue
+        is_current = path == url or (url != "/" and path.startswith(url))
+        links.append(Link(entry.group, entry.label, entry.icon, url, is_current))
+    return links

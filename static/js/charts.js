@@ -1,0 +1,46 @@
+// Draws each .chart from the plotly JSON beside it, in the colours of the style sheet.
+// This is a module, so it runs once however many charts name it.
+const charts = [...document.querySelectorAll(".chart")];
+
+// A variable holds light-dark(...), which only a real property resolves.
+function resolveColour(variable) {
+  const probe = document.body.appendChild(document.createElement("i"));
+  probe.style.color = variable;
+  const colour = getComputedStyle(probe).color;
+  probe.remove();
+  return colour;
+}
+
+// "var(--name)" is a palette colour, and "var(--name)/0.1" the same with an opacity.
+function withPalette(_key, value) {
+  const match = typeof value === "string" && /^(var\(--[\w-]+\))(?:\/([\d.]+))?$/.exec(value);
+  if (!match) return value;
+  const colour = resolveColour(match[1]);
+  return match[2] ? colour.replace("rgb(", "rgba(").replace(")", `, ${match[2]})`) : colour;
+}
+
+async function draw(chart) {
+  const { data, layout } = JSON.parse(chart.nextElementSibling.textContent, withPalette);
+  layout.font = { ...layout.font, family: getComputedStyle(chart).fontFamily };
+  const isFirstDrawing = !("drawn" in chart.dataset);
+  if (isFirstDrawing) chart.replaceChildren();
+  await Plotly.react(chart, data, layout, { displayModeBar: false, responsive: true });
+  chart.dataset.drawn = "";
+  const links = layout.meta?.rowLinks;
+  if (isFirstDrawing && links) {
+    chart.on("plotly_click", ({ points }) => location.assign(links[points[0].pointIndex[0]]));
+  }
+}
+
+const script = document.createElement("script");
+script.src = charts[0].dataset.plotly;
+script.onerror = () => {
+  for (const chart of charts) chart.textContent = "The chart could not be loaded. Reload the page.";
+};
+script.onload = () => {
+  const drawAll = () => charts.forEach(draw);
+  drawAll();
+  document.addEventListener("themechange", drawAll);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+};
+document.head.append(script);
