@@ -1,0 +1,41 @@
+"""`loadline demo`: everything, on a simulated cluster."""
+
+import os
+from pathlib import Path
+
+import click
+
+from console.cli import options
+
+# Each of these could point the demo at something real.
+_IGNORED_VARIABLES = ["DATABASE_URL", "CELERY_BROKER_URL", "KUBECONFIG", "LOADLINE_KUBECONFIG"]
+
+
+@click.command("demo")
+@options.host
+@options.port
+@click.option(
+    "--data-dir",
+    type=options.FOLDER,
+    help="Holds the demo's database. Default: ~/.local/share/loadline-demo.",
+)
+def command(host: str, port: int, data_dir: Path | None) -> None:
+    """Try Loadline on a simulated cluster. Nothing real is touched."""
+    from console.cli import data_folder, services, startup
+    from console.environment import default_data_dir
+
+    listener = startup.listen(host, port)
+    folder = data_folder.claim(data_dir or default_data_dir("loadline-demo"), "demo")
+    for name in _IGNORED_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ["LOADLINE_SIMULATED"] = "1"
+    with data_folder.sole_use(folder):
+        startup.load_django(folder, host)
+
+        from console.demo.documents import seed_documents
+
+        with startup.migrated_database():
+            seed_documents()
+            password = startup.create_first_login() or startup.renew_login()
+            startup.announce("The Loadline demo (a simulated cluster)", listener, password)
+        services.run(listener, web_workers=2)

@@ -1,0 +1,45 @@
+"""The `loadline` command. Command NAME is `command` in the module `console.cli.NAME`."""
+
+import sys
+from importlib import import_module
+
+import click
+
+_COMMANDS = ["demo", "up"]
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"console.cli.{cmd_name}").command
+        return command
+
+
+@click.group(
+    cls=_LazyGroup,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="loadline")
+@click.pass_context
+def _loadline(context: click.Context) -> None:
+    """A load-aware Kubernetes scheduler with an admin console."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main() -> None:
+    try:
+        sys.exit(_loadline.main(prog_name="loadline", standalone_mode=False))
+    except click.ClickException as error:
+        click.echo(f"loadline: {' '.join(error.format_message().split())}", err=True)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("loadline: interrupted", err=True)
+        sys.exit(1)

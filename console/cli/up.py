@@ -1,0 +1,76 @@
+"""`loadline up`: everything, on a real cluster."""
+
+import os
+from pathlib import Path
+
+import click
+
+from console.cli import options
+from console.cli.errors import BadInput, Failure
+
+
+@click.command("up")
+@click.option(
+    "--kubeconfig",
+    type=options.EXISTING_FILE,
+    help="Default: KUBECONFIG, ~/.kube/config or the pod's service account.",
+)
+@options.host
+@options.port
+@click.option(
+    "--data-dir",
+    type=options.FOLDER,
+    envvar="LOADLINE_DATA_DIR",
+    help="Holds the database, broker and key. Default: ~/.local/share/loadline.",
+)
+@click.option(
+    "--mode",
+    type=click.Choice(["observe", "enforce"], case_sensitive=False),
+    default="observe",
+    help="The mode of a new database.",
+)
+@click.option("--policy", type=options.EXISTING_FILE, help="Policy documents for a new database.")
+@click.option(
+    "--web-workers", type=click.IntRange(1, 64), default=2, help="Processes that serve HTTP."
+)
+def command(
+    kubeconfig: Path | None,
+    host: str,
+    port: int,
+    data_dir: Path | None,
+    mode: str,
+    policy: Path | None,
+    web_workers: int,
+) -> None:
+    """Run the console, the scheduler and the workers on a real cluster."""
+    from console.cli import data_folder, services, startup
+    from console.environment import default_data_dir
+    from console.policies.files import read_documents
+    from scheduling.policy import PolicyError
+
+    try:
+        documents = read_documents(policy) if policy else []
+    except PolicyError as error:
+        raise BadInput(str(error)) from None
+    listener = startup.listen(host, port)
+    folder = data_folder.claim(data_dir or default_data_dir(), "up")
+    os.environ.pop("LOADLINE_SIMULATED", None)
+    if kubeconfig:
+        os.environ["LOADLINE_KUBECONFIG"] = str(kubeconfig.resolve())
+    startup.load_django(folder, host)
+
+    from console.policies.services import seed
+    from console.runtime.preflight import PreflightError, check_cluster
+
+    with startup.migrated_database():
+        # Before seeding, so that a start that fails does not use up the one showing of the login.
+        try:
+            check_cluster()
+        except PreflightError as error:
+            raise (BadInput if error.is_bad_input else Failure)(str(error)) from None
+        try:
+            seed(mode, documents)
+        except PolicyError as error:
+            raise BadInput(f"{policy}: {error}") from None
+        startup.announce("Loadline", listener, startup.create_first_login())
+    services.run(listener, web_workers)
