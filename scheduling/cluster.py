@@ -1,0 +1,178 @@
+"""All that the core knows of a cluster."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from scheduling.changes import Change
+from scheduling.constraints import PodTerm
+from scheduling.grouping import discard
+from scheduling.kinds import KINDS
+from scheduling.load_table import LoadTable
+from scheduling.node import Node
+from scheduling.node_table import NodeTable
+from scheduling.pod import Pod
+from scheduling.pod_index import PodIndex, Selected
+from scheduling.policy import PolicySet
+from scheduling.selectors import LabelSelector
+
+__all__ = ["Cluster"]
+
+
+class Cluster:
+    """Nodes, pods and load. Each change reports what it could mean for a waiting pod."""
+
+    def __init__(self, policies: PolicySet) -> None:
+        self.nodes = NodeTable()
+        # Every pod as the API last showed it, by UID.
+        self.pods: dict[str, Pod] = {}
+        # The pods that take room: bound and unfinished, or assumed while their binding is sent.
+        self.placed: dict[str, Pod] = {}
+        # Parsed objects of the other kinds, by kind and key.
+        self.objects: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
+        self._pods_by_node: dict[str, dict[str, Pod]] = {}
+        self.index = PodIndex(self.nodes, self.placed)
+        self.load = LoadTable(self.nodes, self._pods_by_node)
+        self._namespaces_by_selector: dict[LabelSelector, frozenset[str]] = {}
+        self._changed_nodes: set[str] = set()
+        self._changed_pods: dict[str, tuple[Pod, bool]] = {}
+        self.set_policies(policies)
+
+    def node(self, name: str) -> Node | None:
+        row = self.nodes.row_of.get(name)
+        return None if row is None else self.nodes.nodes[row]
+
+    def pods_on(self, node_name: str) -> Iterable[Pod]:
+        return self._pods_by_node.get(node_name, {}).values()
+
+    def requested(self, node_name: str) -> tuple[int, int, int]:
+        """A node's requested millicores, requested bytes and pod count."""
+        row = self.nodes.row_of.get(node_name)
+        if row is None:
+            return 0, 0, 0
+        requested = self.nodes.requested
+        return (
+            int(requested["cpu"][row]),
+            int(requested["memory"][row]),
+            int(requested["pods"][row]),
+        )
+
+    def is_assumed(self, uid: str) -> bool:
+        return uid in self.placed and not self.pods[uid].node_name
+
+    def selected_by(self, term: PodTerm) -> Selected:
+        """The pods that an affinity term is about."""
+        scope = term.namespace_selector
+        if scope is None:
+            return Selected(term.selector, term.namespaces)
+        if not scope.requirements:
+            return Selected(term.selector, None)
+        if scope not in self._namespaces_by_selector:
+            labelled: Mapping[str, Mapping[str, str]] = self.objects["Namespace"]
+            self._namespaces_by_selector[scope] = frozenset(
+                name for name, labels in labelled.items() if scope.matches(labels)
+            )
+        return Selected(term.selector, term.namespaces | self._namespaces_by_selector[scope])
+
+    def drain_changes(self) -> tuple[set[str], dict[str, tuple[Pod, bool]]]:
+        """The names of the nodes, and the pods with whether each is gone, changed since last."""
+        changes = self._changed_nodes, self._changed_pods
+        self._changed_nodes, self._changed_pods = set(), {}
+        return changes
+
+    def set_policies(self, policies: PolicySet) -> None:
+        self.policies = policies
+        self.load.set_policies(policies)
+
+    def put_node(self, node: Node) -> Change:
+        old = self.node(node.name)
+        if node == old:
+            return Change.NONE
+        self.nodes.put(node)
+        if old is None:
+            self.index.forget_counts()
+            for pod in self.pods_on(node.name):
+                self.nodes.charge(self.nodes.row_of[node.name], pod, 1)
+        return self._node_changed(node.name)
+
+    def remove_node(self, name: str) -> Change:
+        if name not in self.nodes.row_of:
+            return Change.NONE
+        self.nodes.remove(name)
+        self.index.forget_counts()
+        return self._node_changed(name)
+
+    def put_object(self, kind: str, key: str, parsed: Any | None) -> Change:
+        """Store an object of another kind; None removes it."""
+        objects = self.objects[kind]
+        if objects.get(key) == parsed:
+            return Change.NONE
+        if parsed is None:
+            del objects[key]
+        else:
+            objects[key] = parsed
+        if kind == "Namespace":
+            self._namespaces_by_selector.clear()
+        return KINDS[kind].change
+
+    def put_pod(self, pod: Pod) -> Change:
+        if self.pods.get(pod.uid) == pod:
+            return Change.NONE
+        self.pods[pod.uid] = pod
+        self._changed_pods[pod.uid] = (pod, False)
+        held = self.placed.get(pod.uid)
+        if pod.finished:
+            return self.unplace(pod.uid)
+        if held and pod.node_name in ("", held.node_name):
+            # An assumed pod keeps its room through updates that predate its binding, and its
+            # exact binding time after them.
+            pod = pod._replace(node_name=held.node_name, bound_at=held.bound_at)
+        if not pod.node_name:
+            return Change.NONE
+        if held and _footprint(held) == _footprint(pod):
+            self._file(pod)
+            return Change.NONE
+        return self.unplace(pod.uid) | self.place(pod)
+
+    def remove_pod(self, uid: str) -> Change:
+        if uid not in self.pods:
+            return Change.NONE
+        self._changed_pods[uid] = (self.pods.pop(uid), True)
+        return self.unplace(uid)
+
+    def place(self, pod: Pod) -> Change:
+        """Count a pod on the node that it names."""
+        self._file(pod)
+        self.index.add(pod)
+        self._charge(pod, 1)
+        return Change.POD_PLACED
+
+    def unplace(self, uid: str) -> Change:
+        pod = self.placed.pop(uid, None)
+        if pod is None:
+            return Change.NONE
+        discard(self._pods_by_node, pod.node_name, uid)
+        self.index.remove(pod)
+        self._charge(pod, -1)
+        return Change.POD_LEFT
+
+    def _file(self, pod: Pod) -> None:
+        self.placed[pod.uid] = pod
+        self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
+        self.load.pods_changed(pod.node_name)
+
+    def _charge(self, pod: Pod, sign: int) -> None:
+        row = self.nodes.row_of.get(pod.node_name)
+        if row is not None:
+            self.nodes.charge(row, pod, sign)
+            self.load.pods_changed(pod.node_name)
+            self._changed_nodes.add(pod.node_name)
+
+    def _node_changed(self, name: str) -> Change:
+        self.load.node_changed(name)
+        self._changed_nodes.add(name)
+        return Change.NODE
+
+
+def _footprint(pod: Pod) -> tuple[object, ...]:
+    """What can change on a placed pod and matters to other pods."""
+    return pod.node_name, pod.labels, pod.resources, pod.terminating

@@ -1,0 +1,25 @@
+"""What the scheduler concluded about one pod."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from scheduling.framework import Binding
+from scheduling.pod import Pod
+from scheduling.profile import Profile
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    pod: Pod
+    # "bound" asks the caller to bind the pod to `node_name`.
+    outcome: Literal["bound", "pending", "error"]
+    message: str
+    decided_at: float
+    explanation: dict[str, Any] = field(default_factory=dict)
+    node_name: str = ""
+    # What binding needs, so that a profile edited meanwhile does not change a pod's course.
+    binding: Binding | None = None
+    profile: Profile | None = None
+
+    def explain(self) -> dict[str, Any]:
+        return self.explanation

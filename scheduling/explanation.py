@@ -1,0 +1,88 @@
+"""The record of why a cycle ended as it did."""
+
+from typing import Any
+
+import numpy as np
+
+from scheduling.filtering import Verdict
+from scheduling.framework import Cycle
+from scheduling.profile import Profile
+from scheduling.scoring import Ranking
+
+# A small cluster's record lists every node; a larger one's, the best and a few of each refusal.
+_LIST_ALL_UP_TO_NODES = 32
+_BEST_NODES = 3
+_NODES_PER_REFUSAL = 3
+
+
+def explain(
+    cycle: Cycle, profile: Profile, verdict: Verdict, ranking: Ranking | None
+) -> dict[str, Any]:
+    """Call before the pod is counted on its node, so that the figures are those it was judged by."""
+    node_count = len(cycle.nodes)
+    list_all = node_count <= _LIST_ALL_UP_TO_NODES
+    entries: dict[int, dict[str, Any]] = {}
+    if ranking is not None:
+        entries = _scored(profile, ranking, node_count if list_all else _BEST_NODES)
+    refusals = []
+    for plugin, refusal in verdict.refusals:
+        count = int(np.count_nonzero(refusal.nodes))
+        refusals.append({"plugin": plugin.name, "reason": refusal.reason, "count": count})
+        if not list_all and (ranking is not None or verdict.denial is not None):
+            continue
+        rows = refusal.nodes.nonzero()[0][: node_count if list_all else _NODES_PER_REFUSAL]
+        for row in rows.tolist():
+            reason = refusal.reason
+            if row in entries:
+                reason = f"{entries[row]['reason']}, {reason}"
+            entries[row] = {
+                "feasible": False,
+                "chosen": False,
+                "plugin": plugin.name,
+                "reason": reason,
+            }
+    for row, entry in entries.items():
+        entry["name"] = cycle.nodes.nodes[row].name
+        entry["figures"] = [
+            text for plugin in profile.at["figures"] for text in plugin.figures(cycle, row)
+        ]
+    return {
+        "profile": profile.scheduler_name,
+        "policies": _policies(cycle, [entry["name"] for entry in entries.values()]),
+        "nodeCount": node_count,
+        "feasibleCount": int(np.count_nonzero(cycle.feasible)),
+        "notes": cycle.notes,
+        "refusals": refusals,
+        "nodes": list(entries.values()),
+    }
+
+
+def _scored(profile: Profile, ranking: Ranking, most: int) -> dict[int, dict[str, Any]]:
+    entries = {}
+    unlisted = ranking.totals.copy()
+    position = ranking.winner
+    for _ in range(min(most, len(unlisted))):
+        entries[ranking.rows.item(position)] = {
+            "feasible": True,
+            "chosen": position == ranking.winner,
+            "total": round(ranking.totals.item(position), 2),
+            "scores": {
+                name: round(scores.item(position) * profile.score_weights[name], 2)
+                for name, scores in ranking.scores.items()
+            },
+        }
+        unlisted[position] = -1
+        position = int(unlisted.argmax())
+    return entries
+
+
+def _policies(cycle: Cycle, node_names: list[str]) -> list[dict[str, Any]]:
+    cluster, pod = cycle.cluster, cycle.pod
+    thresholds = (cluster.load.reading(name).threshold for name in node_names)
+    used = {("Threshold", each.name): each.revision for each in thresholds}
+    if tenant := cluster.policies.tenant_of(pod.namespace):
+        used["Tenant", tenant.name] = tenant.revision
+    return [
+        {"kind": kind, "name": name, "revision": revision}
+        for (kind, name), revision in used.items()
+    ]

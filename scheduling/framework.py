@@ -1,0 +1,197 @@
+"""The plugin interface.
+
+A plugin is a subclass of `Plugin` that overrides the extension points it needs. Each call
+handles all nodes at once, as columns of `cycle.nodes`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from scheduling.changes import Change
+from scheduling.cluster import Cluster
+from scheduling.columns import Floats, Mask, Rows
+from scheduling.node_table import NodeTable
+from scheduling.pod import Pod
+
+__all__ = [
+    "MAX_SCORE",
+    "Binding",
+    "Change",
+    "ClusterWriter",
+    "Cycle",
+    "Deny",
+    "Floats",
+    "Mask",
+    "Plugin",
+    "Pod",
+    "Refusal",
+    "Remedy",
+    "Rows",
+    "Wait",
+    "scale_to_highest",
+]
+
+MAX_SCORE = 100
+
+
+class Refusal(NamedTuple):
+    """Nodes that a filter turns down for one reason."""
+
+    nodes: Mask
+    reason: str
+    # Where removing pods would not help, so that preemption need not try: all, none or a mask.
+    unresolvable: bool | Mask = False
+
+
+class Deny(NamedTuple):
+    """Turns the pod down on every node."""
+
+    reason: str
+    unresolvable: bool = True
+
+
+class Wait(NamedTuple):
+    """Holds a pod, with its room, until a plugin allows or denies it or the time is up."""
+
+    seconds: float
+    reason: str
+
+
+class Remedy(NamedTuple):
+    """What a PostFilter plugin found. With a node, the pod waits there for the victims to go."""
+
+    message: str
+    node_name: str = ""
+    victims: tuple[Pod, ...] = ()
+
+
+class ClusterWriter(Protocol):
+    """The API server, as binding plugins see it. Each call blocks, and raises on failure."""
+
+    def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None: ...
+
+    def get(self, path: str) -> dict[str, Any] | None: ...
+
+    def patch(self, path: str, merge_patch: dict[str, Any]) -> dict[str, Any]: ...
+
+
+class WaitingPods(Protocol):
+    """The pods held at Permit."""
+
+    def pods(self) -> list[Pod]: ...
+
+    def allow(self, uid: str, plugin_name: str) -> None: ...
+
+    def deny(self, uid: str, reason: str) -> None: ...
+
+
+@dataclass(slots=True)
+class Binding:
+    """A pod and its chosen node, from Reserve to PostBind."""
+
+    pod: Pod
+    node_name: str
+    # Set on the pod together with the binding.
+    annotations: dict[str, str] = field(default_factory=dict)
+    # What a plugin hands from Reserve to its later steps, under its own name.
+    state: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Cycle:
+    """One attempt to place one pod."""
+
+    pod: Pod
+    cluster: Cluster
+    now: float
+    rng: np.random.Generator
+    waiting: WaitingPods
+    # The nodes that no filter has refused so far.
+    feasible: Mask
+    # For plugins, each under its own name: `state` lasts this attempt, `memory` all of the pod's.
+    state: dict[str, Any] = field(default_factory=dict)
+    memory: dict[str, Any] = field(default_factory=dict)
+    # Sentences for the decision's record.
+    notes: list[str] = field(default_factory=list)
+    # Sentences that follow the standard text of a pending message.
+    details: list[str] = field(default_factory=list)
+    # When to try again even if nothing changes.
+    retry_at: float = float("inf")
+
+    @property
+    def nodes(self) -> NodeTable:
+        return self.cluster.nodes
+
+
+class Plugin:
+    """Every extension point, each doing nothing. A profile calls only those overridden."""
+
+    name: ClassVar[str]
+    # The changes after which a pod that this plugin turned down is tried again.
+    wakes_on: ClassVar[Change] = Change.ANY
+    # A filter that chooses among the nodes left by all other rules, and so runs after them.
+    filters_last: ClassVar[bool] = False
+
+    def pre_enqueue(self, pod: Pod) -> str | None:
+        """A reason to keep the pod out of the queue until it changes."""
+        return None
+
+    def queue_sort(self, pod: Pod, cluster: Cluster) -> tuple[float, ...]:
+        """A key: the lowest goes first, and equal ones in the order that they were queued."""
+        return ()
+
+    def pre_filter(self, cycle: Cycle) -> Deny | Refusal | None:
+        """Turn the pod down outright, or narrow the nodes, before any filter runs."""
+        return None
+
+    def filter(self, cycle: Cycle) -> Iterable[Refusal]:
+        return ()
+
+    def post_filter(self, cycle: Cycle, resolvable: Mask) -> Remedy | None:
+        """No node fits. `resolvable` marks those where removing pods might help."""
+        return None
+
+    def pre_score(self, cycle: Cycle, rows: Rows) -> bool:
+        """Whether to score this pod at all."""
+        return True
+
+    def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
+        """A score for each of these rows, or None where all would be alike."""
+        return None
+
+    def normalize_score(self, cycle: Cycle, scores: Floats) -> Floats:
+        """Bring the scores into 0..100."""
+        return scores
+
+    def reserve(self, cycle: Cycle, binding: Binding) -> Deny | None:
+        return None
+
+    def unreserve(self, cluster: Cluster, binding: Binding) -> None:
+        """Give back what `reserve` took. Also called when that never ran or was denied."""
+
+    def permit(self, cycle: Cycle, binding: Binding) -> Deny | Wait | None:
+        """None allows."""
+        return None
+
+    def pre_bind(self, binding: Binding, api: ClusterWriter) -> None:
+        """This and the next two run on a binding thread, so must not read the cluster."""
+
+    def bind(self, binding: Binding, api: ClusterWriter) -> bool:
+        """Bind the pod, or return False to leave that to the next plugin."""
+        return False
+
+    def post_bind(self, binding: Binding, api: ClusterWriter) -> None:
+        pass
+
+    def figures(self, cycle: Cycle, row: int) -> Iterable[str]:
+        """The figures behind this plugin's view of one node, for the decision's record."""
+        return ()
+
+
+def scale_to_highest(scores: Floats) -> Floats:
+    """Scale so that the highest is 100, rounding down; zeros stay zeros."""
+    highest = scores.max()
+    return np.floor(scores * MAX_SCORE / highest) if highest else scores

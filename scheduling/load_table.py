@@ -1,0 +1,165 @@
+"""Each node's load and the threshold that governs it, as columns."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduling.columns import Floats, Mask
+from scheduling.estimate import estimate_from_size
+from scheduling.load import NodeLoad, Usage
+from scheduling.node_table import NodeTable
+from scheduling.pod import Pod
+from scheduling.policy import PolicySet, Threshold
+
+__all__ = ["LOAD_RESOURCES", "LoadTable"]
+
+LOAD_RESOURCES = ("cpu", "memory")
+# A long window's percentile hardly notices a new pod: 1% of 18 h is 11 minutes. For this long
+# after an arrival, the node's present level counts when it is the higher figure.
+_ARRIVAL_SECONDS = 900
+# The API gives binding times in whole seconds.
+_BIND_TIME_STEP_SECONDS = 1
+_NO_USAGE = Usage(0, 0)
+
+
+class Reading(NamedTuple):
+    """How one node's figure came about."""
+
+    threshold: Threshold
+    load: NodeLoad | None
+    # The threshold's aggregate; None if there is none.
+    aggregate: Usage | None
+    # The aggregate, or the present level where that is higher just after an arrival.
+    measured: Usage
+    # What the pods that the samples do not show yet are expected to add.
+    unseen: Usage
+
+
+class LoadTable:
+    """`used[resource]` is measured plus unseen load, and `limit[resource]` the most allowed."""
+
+    def __init__(self, nodes: NodeTable, pods_by_node: Mapping[str, Mapping[str, Pod]]) -> None:
+        self._nodes = nodes
+        self._pods_by_node = pods_by_node
+        self._policies = PolicySet()
+        self._loads: dict[str, NodeLoad] = {}
+        self._readings: dict[str, Reading] = {}
+        self._governing: dict[str, Threshold] = {}
+        self._thresholds: dict[Threshold, int] = {}
+        self._outdated: set[str] = set()
+        self.used = nodes.new_columns()
+        self.limit = nodes.new_columns()
+        self._facts = nodes.new_columns()
+
+    @property
+    def stale_at(self) -> Floats:
+        """When each node's newest sample stops counting."""
+        return self._facts["stale_at"]
+
+    @property
+    def relax_after_seconds(self) -> Floats:
+        return self._facts["relax_after_seconds"]
+
+    def fresh(self, now: float) -> Mask:
+        return self.stale_at >= now
+
+    def reading(self, node_name: str) -> Reading:
+        return self._readings[node_name]
+
+    def load_of(self, node_name: str) -> NodeLoad | None:
+        return self._loads.get(node_name)
+
+    def expected(self, pod: Pod) -> tuple[Floats | float, Floats | float]:
+        """The pod's expected cpu and memory: one figure, or a column where thresholds differ."""
+        estimates = [estimate_from_size(pod, each) for each in self._thresholds] or [_NO_USAGE]
+        if len(set(estimates)) == 1:
+            return estimates[0]
+        by_node = np.array(estimates).take(self._facts["threshold"].astype(np.intp), axis=0)
+        return by_node[:, 0], by_node[:, 1]
+
+    def set_policies(self, policies: PolicySet) -> None:
+        self._policies = policies
+        self._governing.clear()
+        self._thresholds.clear()
+        self._outdated.update(self._nodes.row_of)
+
+    def set_load(self, node_name: str, load: NodeLoad) -> None:
+        self._loads[node_name] = load
+        self._outdated.add(node_name)
+
+    def pods_changed(self, node_name: str) -> None:
+        self._outdated.add(node_name)
+
+    def node_changed(self, node_name: str) -> None:
+        self._governing.pop(node_name, None)
+        self._outdated.add(node_name)
+
+    def refresh(self) -> bool:
+        """Bring the columns up to date, and say whether any node's figure fell."""
+        fell = False
+        while self._outdated:
+            name = self._outdated.pop()
+            row = self._nodes.row_of.get(name)
+            if row is None:
+                self._readings.pop(name, None)
+            else:
+                fell |= self._refresh_row(name, row)
+        return fell
+
+    def _refresh_row(self, name: str, row: int) -> bool:
+        threshold = self._governing.get(name) or self._govern(name, row)
+        pods = self._pods_by_node.get(name, {}).values()
+        reading = self._readings[name] = _read(threshold, self._loads.get(name), pods)
+        stale_at = -math.inf
+        if reading.load and reading.aggregate:
+            stale_at = reading.load.sampled_at + (threshold.stale_after_seconds or math.inf)
+        fell = stale_at < self.stale_at[row]
+        self.stale_at[row] = stale_at
+        for index, resource in enumerate(LOAD_RESOURCES):
+            used = reading.measured[index] + reading.unseen[index]
+            fell = fell or used < self.used[resource][row]
+            self.used[resource][row] = used
+        return bool(fell)
+
+    def _govern(self, name: str, row: int) -> Threshold:
+        node = self._nodes.nodes[row]
+        threshold = self._governing[name] = self._policies.threshold_for(node.labels)
+        self._facts["threshold"][row] = self._thresholds.setdefault(
+            threshold, len(self._thresholds)
+        )
+        relax_after = threshold.relax_after_seconds
+        self.relax_after_seconds[row] = math.inf if relax_after is None else relax_after
+        for resource, percent in limit_percents(threshold).items():
+            allocatable = node.allocatable.get(resource, 0)
+            unlimited = percent is None or not allocatable
+            self.limit[resource][row] = (
+                math.inf if unlimited else allocatable * (percent or 0) / 100
+            )
+        return threshold
+
+
+def limit_percents(threshold: Threshold) -> dict[str, float | None]:
+    return {"cpu": threshold.cpu_percent, "memory": threshold.memory_percent}
+
+
+def _read(threshold: Threshold, load: NodeLoad | None, pods: Iterable[Pod]) -> Reading:
+    aggregate = load.aggregates.get(threshold.aggregation) if load else None
+    if load is None or aggregate is None:
+        return Reading(threshold, load, None, _NO_USAGE, _NO_USAGE)
+    measured = aggregate
+    unseen_cpu_milli = unseen_memory_bytes = 0.0
+    for pod in pods:
+        age_seconds = load.sampled_at - (pod.bound_at or 0)
+        # A pod that the kubelet is still starting uses nothing yet, but is about to.
+        starting = pod.phase == "Pending" and pod.started_at is not None
+        if age_seconds < _BIND_TIME_STEP_SECONDS or starting:
+            expected = estimate_from_size(pod, threshold)
+            seen = load.pods.get(pod.uid, _NO_USAGE)
+            unseen_cpu_milli += max(expected.cpu_milli - seen.cpu_milli, 0)
+            unseen_memory_bytes += max(expected.memory_bytes - seen.memory_bytes, 0)
+        elif age_seconds < _ARRIVAL_SECONDS and load.recent:
+            measured = Usage(*map(max, aggregate, load.recent))
+    unseen = Usage(unseen_cpu_milli, unseen_memory_bytes)
+    return Reading(threshold, load, aggregate, measured, unseen)

@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduling.constraints import PodTerm
+from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Refusal, Rows
+from scheduling.pod_index import AllOf, Holding, Query
+
+# What a placed pod's required affinity for the newcomer adds to the score of its domain.
+_REQUIRED_AFFINITY_WEIGHT = 1
+
+
+class InterPodAffinity(Plugin):
+    """Pod affinity and anti-affinity: the pod's own, and that of the pods already placed."""
+
+    name = "InterPodAffinity"
+    wakes_on = Change.NODE | Change.POD_PLACED | Change.POD_LEFT | Change.OTHER
+
+    def filter(self, cycle: Cycle) -> Iterator[Refusal]:
+        required = [term for term in cycle.pod.pod_terms if not term.weight]
+        attracting = [term for term in required if not term.repels]
+        own = [(term, cycle.cluster.selected_by(term)) for term in required if term.repels]
+        others = [(t, Holding(t)) for t in _terms_about(cycle) if t.repels and not t.weight]
+        # A node is refused for the first of the three rules that it breaks.
+        refused: Mask | bool = False
+        if attracting:
+            refused = ~_attracted(cycle, attracting)
+            yield Refusal(refused, "node(s) didn't match pod affinity rules", unresolvable=True)
+        for repelling, reason in (
+            (own, "node(s) didn't match pod anti-affinity rules"),
+            (others, "node(s) didn't satisfy existing pods anti-affinity rules"),
+        ):
+            for term, query in repelling:
+                occupied = _count_around(cycle, term, query) > 0
+                yield Refusal(occupied > refused, reason)
+                refused = occupied | refused
+
+    def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
+        pulls: list[tuple[PodTerm, Query]] = [
+            (term, cycle.cluster.selected_by(term)) for term in cycle.pod.pod_terms if term.weight
+        ]
+        pulls += [(t, Holding(t)) for t in _terms_about(cycle) if t.weight or not t.repels]
+        if not pulls:
+            return None
+        total = np.zeros(len(cycle.nodes))
+        for term, query in pulls:
+            weight = -term.weight if term.repels else term.weight or _REQUIRED_AFFINITY_WEIGHT
+            total += weight * _count_around(cycle, term, query)
+        return total[rows]
+
+    def normalize_score(self, cycle: Cycle, scores: Floats) -> Floats:
+        lowest, span = scores.min(), np.ptp(scores)
+        return np.floor(MAX_SCORE * ((scores - lowest) / span)) if span else np.zeros_like(scores)
+
+
+def _terms_about(cycle: Cycle) -> list[PodTerm]:
+    """The terms of placed pods that select this pod."""
+    cluster, pod = cycle.cluster, cycle.pod
+    return [t for t in cluster.index.terms_selecting(pod) if cluster.selected_by(t).matches(pod)]
+
+
+def _count_around(cycle: Cycle, term: PodTerm, query: Query) -> Floats:
+    return cycle.nodes.domains(term.topology_key).total_around(cycle.cluster.index.counts(query))
+
+
+def _attracted(cycle: Cycle, terms: list[PodTerm]) -> Mask:
+    """The nodes that share each term's domain with a pod that matches all the terms."""
+    query = AllOf(tuple(cycle.cluster.selected_by(term) for term in terms))
+    near = [_count_around(cycle, term, query) > 0 for term in terms]
+    if not any(each.any() for each in near) and query.matches(cycle.pod):
+        # The first of a group that wants to be together may go wherever the keys exist.
+        near = [cycle.nodes.domains(term.topology_key).labelled for term in terms]
+    attracted: Mask = np.logical_and.reduce(near)
+    return attracted

@@ -1,0 +1,146 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Refusal, Rows
+from scheduling.load_table import LOAD_RESOURCES, limit_percents
+from scheduling.policy import format_duration
+
+_NODES_IN_MESSAGE = 3
+
+
+@dataclass(slots=True)
+class _Projection:
+    """Each node's load with the pod on it; by requests where the node has no fresh sample."""
+
+    fresh: Mask
+    load: dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class LoadAwareScheduling(Plugin):
+    """Refuses nodes that the pod would take over their threshold, and prefers the coolest."""
+
+    name = "LoadAwareScheduling"
+    wakes_on = Change.NODE | Change.LOAD | Change.POD_LEFT
+    filters_last = True
+
+    cpu_weight: int = 1
+    memory_weight: int = 1
+    # The weight of whichever resource has the least left.
+    dominant_weight: int = 0
+
+    def filter(self, cycle: Cycle) -> Iterator[Refusal]:
+        refused_since = cycle.memory.pop(self.name, cycle.now)
+        if cycle.pod.is_daemon or cycle.pod.is_system_critical:
+            return
+        projection, limit = self._project(cycle), cycle.cluster.load.limit
+        cpu_hot, memory_hot = (
+            (projection.load[resource] > limit[resource]) & projection.fresh
+            for resource in LOAD_RESOURCES
+        )
+        hot = cpu_hot | memory_hot
+        if not np.count_nonzero(hot):
+            return
+        if np.count_nonzero(cycle.feasible) and not np.count_nonzero(cycle.feasible > hot):
+            cycle.memory[self.name] = refused_since
+            spared = self._relax(cycle, refused_since)
+            if spared is not None:
+                cpu_hot[spared] = memory_hot[spared] = False
+        for resource, nodes in (("cpu", cpu_hot), ("memory", memory_hot > cpu_hot)):
+            reason = f"node(s) {resource} aggregated usage exceed threshold"
+            yield Refusal(nodes, reason, unresolvable=True)
+
+    def score(self, cycle: Cycle, rows: Rows) -> Floats:
+        projection = self._project(cycle)
+        fresh = projection.fresh[rows]
+        if stale_count := len(fresh) - np.count_nonzero(fresh):
+            cycle.notes.append(
+                f"{stale_count} of {len(fresh)} feasible node(s) have stale or no metrics, "
+                "and were scored on their pods' requests."
+            )
+        cpu, memory = (
+            _percent_left(projection.load[name][rows], cycle.nodes.allocatable[name][rows])
+            for name in LOAD_RESOURCES
+        )
+        total = cpu * self.cpu_weight + memory * self.memory_weight
+        if self.dominant_weight:
+            total += np.minimum(cpu, memory) * self.dominant_weight
+        return np.floor(total / (self.cpu_weight + self.memory_weight + self.dominant_weight))
+
+    def figures(self, cycle: Cycle, row: int) -> Iterator[str]:
+        if self._project(cycle).fresh[row]:
+            for resource in LOAD_RESOURCES:
+                yield self._describe(cycle, row, resource)
+            return
+        load = cycle.cluster.load.load_of(cycle.nodes.nodes[row].name)
+        state = "no metrics"
+        if load:
+            state = f"stale metrics (newest sample {cycle.now - load.sampled_at:.0f}s old)"
+        yield f"load: {state}, so it is scored on its pods' requests and not refused for load"
+
+    def _project(self, cycle: Cycle) -> _Projection:
+        projection: _Projection | None = cycle.state.get(self.name)
+        if projection is None:
+            table = cycle.cluster.load
+            fresh = table.fresh(cycle.now)
+            all_fresh = np.count_nonzero(fresh) == len(fresh)
+            projection = cycle.state[self.name] = _Projection(fresh, {})
+            for resource, expected in zip(LOAD_RESOURCES, table.expected(cycle.pod), strict=True):
+                used = table.used[resource]
+                if not all_fresh:
+                    used = np.where(fresh, used, cycle.nodes.scored_requested[resource])
+                projection.load[resource] = used + expected
+        return projection
+
+    def _relax(self, cycle: Cycle, refused_since: float) -> int | None:
+        """Load alone refuses the pod: give the coolest node's row if it has waited long enough."""
+        table, projected = cycle.cluster.load, self._project(cycle).load
+        rows = cycle.feasible.nonzero()[0]
+        cpu, memory = (
+            projected[resource][rows] / np.maximum(table.limit[resource][rows], 1e-9)
+            for resource in LOAD_RESOURCES
+        )
+        rows = rows[np.argsort(np.maximum(cpu, memory), kind="stable")]
+        relax_at = refused_since + table.relax_after_seconds[rows]
+        due = rows[relax_at <= cycle.now]
+        if len(due):
+            cycle.notes.append(
+                f"Refused for load alone for {cycle.now - refused_since:.0f}s, so relaxAfter "
+                f"lets it take the coolest node that fits. {self._excess(cycle, due[0])}"
+            )
+            return int(due[0])
+        cycle.retry_at = min(cycle.retry_at, relax_at.min(), table.stale_at[rows].min())
+        cycle.details += [self._excess(cycle, row) for row in rows[:_NODES_IN_MESSAGE]]
+        return None
+
+    def _excess(self, cycle: Cycle, row: int) -> str:
+        projected, limit = self._project(cycle).load, cycle.cluster.load.limit
+        over = next(name for name in LOAD_RESOURCES if projected[name][row] > limit[name][row])
+        return f"Node {cycle.nodes.nodes[row].name}: {self._describe(cycle, row, over)}."
+
+    def _describe(self, cycle: Cycle, row: int, resource: str) -> str:
+        node = cycle.nodes.nodes[row]
+        threshold, load, aggregate, measured, unseen = cycle.cluster.load.reading(node.name)
+        assert load and aggregate
+        index = LOAD_RESOURCES.index(resource)
+        to_percent = 100 / (node.allocatable.get(resource) or np.inf)
+        window = format_duration(load.window_seconds)
+        text = f"{resource} {threshold.aggregation} over {window} is "
+        text += f"{aggregate[index] * to_percent:.1f}%"
+        if measured[index] > aggregate[index]:
+            text += f", {measured[index] * to_percent:.1f}% now"
+        if unseen[index]:
+            text += f", {(measured[index] + unseen[index]) * to_percent:.1f}% with pods just bound"
+        projected = self._project(cycle).load[resource].item(row)
+        limit = limit_percents(threshold)[resource]
+        allowed = "no limit" if limit is None else f"limit {limit:g}%"
+        return (
+            f"{text}, {projected * to_percent:.1f}% with this pod; "
+            f"{allowed} (threshold {threshold.name})"
+        )
+
+
+def _percent_left(load: Floats, allocatable: Floats) -> Floats:
+    return np.floor(np.maximum(allocatable - load, 0) * MAX_SCORE / np.maximum(allocatable, 1))

@@ -1,0 +1,192 @@
+"""A pod, reduced to what placement reads."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from sys import intern
+from typing import NamedTuple, TypeVar, cast
+
+from scheduling.constraints import (
+    HostPort,
+    NodeRules,
+    PodTerm,
+    Spread,
+    Toleration,
+    parse_host_ports,
+    parse_pod_terms,
+    parse_tolerations,
+)
+from scheduling.raw import Raw, annotations_of, parse_time
+from scheduling.resources import Amounts, Resources, parse_resources
+from scheduling.volumes import Volumes, parse_volumes
+
+__all__ = ["Owner", "Pod"]
+
+SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+# A CronJob names each Job after itself and the scheduled minute since 1970.
+_CRON_JOB_NAME = re.compile(r"(.+)-\d{8}")
+_Value = TypeVar("_Value")
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+    uid: str
+
+
+class Pod(NamedTuple):
+    """Times are Unix seconds."""
+
+    uid: str
+    namespace: str
+    name: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    # Its controller, if any.
+    owner: Owner | None
+    # The top owner as "Kind/name", or "Pod/name" for a pod that has none.
+    workload: str
+    scheduler_name: str
+    priority: int
+    priority_class: str
+    may_preempt: bool
+    resources: Resources
+    images: tuple[str, ...]
+    tolerations: tuple[Toleration, ...]
+    node_rules: NodeRules
+    pod_terms: tuple[PodTerm, ...]
+    spread: tuple[Spread, ...]
+    host_ports: tuple[HostPort, ...]
+    volumes: Volumes
+    gates: tuple[str, ...]
+    has_resource_claims: bool
+    # Empty until it is bound.
+    node_name: str
+    nominated_node_name: str
+    phase: str
+    ready: bool
+    terminating: bool
+    # Marked as a scheduler's victim.
+    preempted: bool
+    created_at: float
+    bound_at: float | None
+    # When the kubelet took it on, which is before its images are pulled.
+    started_at: float | None
+    # The text of its PodScheduled=False condition.
+    scheduled_message: str
+
+    @property
+    def requests(self) -> Amounts:
+        return self.resources.requests
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def is_daemon(self) -> bool:
+        return self.owner is not None and self.owner.kind == "DaemonSet"
+
+    @property
+    def is_system_critical(self) -> bool:
+        return self.priority >= SYSTEM_CRITICAL_PRIORITY or self.priority_class in _CRITICAL_CLASSES
+
+
+def pod_uid(raw: Raw) -> str:
+    """The pod's UID; one that was never stored goes by its namespace and name."""
+    metadata = raw["metadata"]
+    return str(
+        metadata.get("uid") or f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
+    )
+
+
+def parse_pod(raw: Raw) -> Pod:
+    metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    name = metadata["name"]
+    namespace = intern(metadata.get("namespace") or "default")
+    labels = _shared_labels(tuple((metadata.get("labels") or {}).items()))
+    owner = _controller(metadata)
+    affinity = spec.get("affinity") or {}
+    conditions = {each["type"]: each for each in status.get("conditions") or ()}
+    scheduled = conditions.get("PodScheduled") or {}
+    disruption = conditions.get("DisruptionTarget") or {}
+    node_name = intern(spec.get("nodeName") or "")
+    created_at = parse_time(metadata.get("creationTimestamp")) or 0.0
+    bound_at = None
+    if node_name:
+        since = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
+        bound_at = parse_time(since) or created_at
+    containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
+    spread = spec.get("topologySpreadConstraints") or ()
+    return Pod(
+        uid=pod_uid(raw),
+        namespace=namespace,
+        name=name,
+        labels=labels,
+        annotations=annotations_of(metadata),
+        owner=owner,
+        workload=intern(_workload(owner, labels)) if owner else f"Pod/{name}",
+        scheduler_name=intern(spec.get("schedulerName") or "default-scheduler"),
+        priority=int(spec.get("priority") or 0),
+        priority_class=intern(spec.get("priorityClassName") or ""),
+        may_preempt=spec.get("preemptionPolicy") != "Never",
+        resources=parse_resources(spec, status),
+        images=_shared(tuple(each.get("image") or "" for each in containers)),
+        tolerations=_shared(parse_tolerations(spec.get("tolerations"))),
+        node_rules=_shared(NodeRules.parse(spec.get("nodeSelector"), affinity.get("nodeAffinity"))),
+        pod_terms=_shared(parse_pod_terms(affinity, namespace, labels)) if affinity else (),
+        spread=_shared(tuple(Spread.parse(each, labels) for each in spread)) if spread else (),
+        host_ports=parse_host_ports(spec),
+        volumes=parse_volumes(name, spec.get("volumes")),
+        gates=tuple(each["name"] for each in spec.get("schedulingGates") or ()),
+        has_resource_claims=bool(spec.get("resourceClaims")),
+        node_name=node_name,
+        nominated_node_name=status.get("nominatedNodeName") or "",
+        phase=intern(status.get("phase") or "Pending"),
+        ready=(conditions.get("Ready") or {}).get("status") == "True",
+        terminating=bool(metadata.get("deletionTimestamp")),
+        preempted=disruption.get("status") == "True"
+        and disruption.get("reason") == "PreemptionByScheduler",
+        created_at=created_at,
+        bound_at=bound_at,
+        started_at=parse_time(status.get("startTime")),
+        scheduled_message=(scheduled.get("message") or "") if not node_name else "",
+    )
+
+
+def _controller(metadata: Raw) -> Owner | None:
+    references = metadata.get("ownerReferences")
+    if not references:
+        return None
+    raw = next((each for each in references if each.get("controller")), references[0])
+    return _shared(Owner(raw["kind"], raw["name"], raw.get("uid") or ""))
+
+
+def _workload(owner: Owner, labels: Mapping[str, str]) -> str:
+    """Name the top owner from the pod alone, by the naming rules of the built-in controllers."""
+    template_hash = labels.get("pod-template-hash")
+    if owner.kind == "ReplicaSet" and template_hash and owner.name.endswith(f"-{template_hash}"):
+        return f"Deployment/{owner.name.removesuffix(f'-{template_hash}')}"
+    if owner.kind == "Job" and (match := _CRON_JOB_NAME.fullmatch(owner.name)):
+        return f"CronJob/{match[1]}"
+    return f"{owner.kind}/{owner.name}"
+
+
+@lru_cache(maxsize=16384)
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return {intern(key): intern(value) for key, value in pairs}
+
+
+@lru_cache(maxsize=32768, typed=True)
+def _first_seen(value: object) -> object:
+    return value
+
+
+def _shared(value: _Value) -> _Value:
+    """One copy of a value for all the replicas that repeat it, to save memory."""
+    return cast(_Value, _first_seen(value))

@@ -1,0 +1,195 @@
+"""Finds and counts placed pods without walking them all.
+
+Each pod is filed under tags: its namespace, each label, each affinity term and so on. A query
+names the tags that a match must have one of. The per-node counts of recent queries are kept
+current as pods come and go, so a cycle only reads a column.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from scheduling.columns import Floats
+from scheduling.constraints import PodTerm
+from scheduling.grouping import discard
+from scheduling.node_table import NodeTable
+from scheduling.pod import Pod
+from scheduling.selectors import LabelSelector
+
+# A column is 40 KB at 5,000 nodes.
+_MAX_LIVE_QUERIES = 1024
+_EVERY_POD = ("every pod",)
+
+
+class Query(Protocol):
+    """A hashable test of a pod."""
+
+    def anchors(self) -> Iterable[tuple[Hashable, ...]]:
+        """Groups of tags. A matching pod has exactly one tag of each group."""
+
+    def matches(self, pod: Pod) -> bool: ...
+
+
+def label_anchors(selector: LabelSelector) -> list[tuple[Hashable, ...]]:
+    return [
+        tuple((each.key, value) for value in each.values)
+        for each in selector.requirements
+        if each.operator == "In"
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Selected:
+    """The pods that a selector picks in some namespaces; None is every namespace."""
+
+    selector: LabelSelector
+    namespaces: frozenset[str] | None
+    counts_terminating: bool = True
+
+    def anchors(self) -> list[tuple[Hashable, ...]]:
+        in_scope = [] if self.namespaces is None else [tuple(self.namespaces)]
+        return label_anchors(self.selector) + in_scope
+
+    def matches(self, pod: Pod) -> bool:
+        return (
+            (self.namespaces is None or pod.namespace in self.namespaces)
+            and (self.counts_terminating or not pod.terminating)
+            and self.selector.matches(pod.labels)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class AllOf:
+    queries: tuple[Query, ...]
+
+    def anchors(self) -> list[tuple[Hashable, ...]]:
+        return [group for query in self.queries for group in query.anchors()]
+
+    def matches(self, pod: Pod) -> bool:
+        return all(query.matches(pod) for query in self.queries)
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """The pods that have an affinity term."""
+
+    term: PodTerm
+
+    def anchors(self) -> list[tuple[Hashable, ...]]:
+        return [(self.term,)]
+
+    def matches(self, pod: Pod) -> bool:
+        return self.term in pod.pod_terms
+
+
+def port_tag(protocol: str, port: int) -> Hashable:
+    return ("port", protocol, port)
+
+
+def claim_tag(namespace: str, claim_name: str) -> Hashable:
+    return ("claim", namespace, claim_name)
+
+
+def disk_tag(source: str, identity: str) -> Hashable:
+    return ("disk", source, identity)
+
+
+def _tags(pod: Pod) -> set[Hashable]:
+    tags: set[Hashable] = {_EVERY_POD, pod.namespace, *pod.labels.items(), *pod.pod_terms}
+    for port in pod.host_ports:
+        tags.add(port_tag(port.protocol, port.port))
+    for claim in pod.volumes.claims:
+        tags.add(claim_tag(pod.namespace, claim.name))
+    for disk in pod.volumes.disks:
+        tags.add(disk_tag(disk.source, disk.identity))
+    return tags
+
+
+class PodIndex:
+    def __init__(self, nodes: NodeTable, placed: Mapping[str, Pod]) -> None:
+        self._nodes = nodes
+        self._placed = placed
+        self._uids_by_tag: dict[Hashable, dict[str, None]] = {}
+        self._live: dict[Query, tuple[Floats, tuple[Hashable, ...]]] = {}
+        self._live_by_tag: dict[Hashable, dict[Query, Floats]] = {}
+        self._terms_by_target: dict[Hashable, dict[PodTerm, None]] = {}
+
+    def add(self, pod: Pod) -> None:
+        for term in pod.pod_terms:
+            if term not in self._uids_by_tag:
+                for target in _targets(term):
+                    self._terms_by_target.setdefault(target, {})[term] = None
+        for tag in _tags(pod):
+            self._uids_by_tag.setdefault(tag, {})[pod.uid] = None
+            if tag in self._live_by_tag:
+                self._recount(tag, pod, 1)
+
+    def remove(self, pod: Pod) -> None:
+        for tag in _tags(pod):
+            discard(self._uids_by_tag, tag, pod.uid)
+            if tag in self._live_by_tag:
+                self._recount(tag, pod, -1)
+        for term in set(pod.pod_terms):
+            if term not in self._uids_by_tag:
+                for target in _targets(term):
+                    discard(self._terms_by_target, target, term)
+
+    def forget_counts(self) -> None:
+        """Call when rows were added to or removed from the node table."""
+        self._live.clear()
+        self._live_by_tag.clear()
+
+    def tagged(self, tag: Hashable) -> Iterable[Pod]:
+        return map(self._placed.__getitem__, self._uids_by_tag.get(tag, ()))
+
+    def matching(self, query: Query) -> Iterator[Pod]:
+        for tag in self._rarest_anchor(query):
+            yield from filter(query.matches, self.tagged(tag))
+
+    def counts(self, query: Query) -> Floats:
+        """The number of matching pods on each node. Do not modify it."""
+        live = self._live.pop(query, None) or self._start_counting(query)
+        self._live[query] = live
+        if len(self._live) > _MAX_LIVE_QUERIES:
+            oldest = next(iter(self._live))
+            for tag in self._live.pop(oldest)[1]:
+                discard(self._live_by_tag, tag, oldest)
+        return live[0]
+
+    def terms_selecting(self, pod: Pod) -> list[PodTerm]:
+        """The placed pods' affinity terms whose label selector picks this pod."""
+        return [
+            term
+            for target in (_EVERY_POD, *pod.labels.items())
+            for term in self._terms_by_target.get(target, ())
+            if term.selector.matches(pod.labels)
+        ]
+
+    def _start_counting(self, query: Query) -> tuple[Floats, tuple[Hashable, ...]]:
+        row_of = self._nodes.row_of
+        rows = [row_of[pod.node_name] for pod in self.matching(query) if pod.node_name in row_of]
+        counts = np.bincount(np.array(rows, np.intp), minlength=len(row_of)).astype(float)
+        anchor = self._rarest_anchor(query)
+        for tag in anchor:
+            self._live_by_tag.setdefault(tag, {})[query] = counts
+        return counts, anchor
+
+    def _rarest_anchor(self, query: Query) -> tuple[Hashable, ...]:
+        return min(
+            query.anchors(),
+            key=lambda tags: sum(len(self._uids_by_tag.get(tag, ())) for tag in tags),
+            default=(_EVERY_POD,),
+        )
+
+    def _recount(self, tag: Hashable, pod: Pod, sign: int) -> None:
+        row = self._nodes.row_of.get(pod.node_name)
+        if row is not None:
+            for query, counts in self._live_by_tag[tag].items():
+                if query.matches(pod):
+                    counts[row] += sign
+
+
+def _targets(term: PodTerm) -> tuple[Hashable, ...]:
+    return next(iter(label_anchors(term.selector)), (_EVERY_POD,))

@@ -1,0 +1,43 @@
+"""A scheduler name with its plugins, in the order that they run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from scheduling.framework import Plugin
+
+DEFAULT_SCHEDULER_NAME = "loadline-scheduler"
+EXTENSION_POINTS = (
+    "pre_enqueue",
+    "queue_sort",
+    "pre_filter",
+    "filter",
+    "post_filter",
+    "pre_score",
+    "score",
+    "reserve",
+    "permit",
+    "pre_bind",
+    "bind",
+    "post_bind",
+)
+
+
+def implements(plugin: type[Plugin], point: str) -> bool:
+    return getattr(plugin, point) is not getattr(Plugin, point)
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    scheduler_name: str
+    # The plugins at each extension point, and under "figures" those that explain a node.
+    at: Mapping[str, Sequence[Plugin]]
+    score_weights: Mapping[str, int]
+
+    @classmethod
+    def of(cls, scheduler_name: str, weighted: Sequence[tuple[Plugin, int]]) -> "Profile":
+        """Enable each plugin at every point that it implements, with this score weight."""
+        at = {
+            point: [plugin for plugin, _ in weighted if implements(type(plugin), point)]
+            for point in (*EXTENSION_POINTS, "figures")
+        }
+        return cls(scheduler_name, at, {plugin.name: weight for plugin, weight in weighted})
