@@ -1,3 +1,1 @@
-"""The node agent: sample, report, apply, restore. Standard library only."""
-
-__all__: list[str] = []
+"""The node agent: samples, reports, applies and restores. Standard library only."""

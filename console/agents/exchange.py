@@ -1,0 +1,117 @@
+"""The `agent` part of a node's report, and the config that answers it."""
+
+import time
+from typing import Annotated, Any
+
+import msgspec
+from django.db.models import F
+from django.db.models.functions import Greatest
+
+from console.agents.desired import refresh_configs
+from console.agents.models import NodeConfig
+from console.agents.signing import sign, signing_key
+
+__all__ = ["answer_report", "check_agent_part"]
+
+# PostgreSQL stores neither NUL nor half a surrogate pair.
+_STORABLE = r"\A[^\x00\ud800-\udfff]*\Z"
+_Word = Annotated[str, msgspec.Meta(max_length=64, pattern=_STORABLE)]
+_Sentence = Annotated[str, msgspec.Meta(max_length=500, pattern=_STORABLE)]
+_Counter = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+
+class _ConfigId(msgspec.Struct):
+    epoch: _Counter
+    revision: _Counter
+    digest: _Word = ""
+
+
+class _ControlState(msgspec.Struct):
+    pod: _Word
+    control: _Word
+    file: _Word | None = None
+    wanted: _Sentence | None = None
+    actual: _Sentence | None = None
+    reason: _Sentence | None = None
+
+
+class _Listener(msgspec.Struct):
+    port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
+    host: _Word = ""
+
+
+class _AgentPart(msgspec.Struct):
+    """Unknown fields pass, so that agents can be upgraded before the console."""
+
+    listen: _Listener | None = None
+    received: _ConfigId | None = None
+    applied: _ConfigId | None = None
+    errors: Annotated[list[_Sentence], msgspec.Meta(max_length=50)] = []
+    controls: Annotated[list[_ControlState], msgspec.Meta(max_length=10_000)] = []
+    facts: Annotated[dict[_Word, _Sentence], msgspec.Meta(max_length=50)] = {}
+
+
+def check_agent_part(part: object) -> None:
+    """Raise ValueError, naming the field, unless `part` is None or well formed."""
+    if part is not None:
+        _parse(part)
+
+
+def answer_report(
+    node_name: str, agent_part: object, remote_address: str | None, is_node_token: bool
+) -> dict[str, Any]:
+    """Record what the agent said, and return the node's signing key and newest config."""
+    if agent_part is None and not is_node_token:
+        return {}  # An administrator is loading history.
+    refresh_configs([node_name])
+    config = NodeConfig.objects.defer("controls").get(pk=node_name)
+    if agent_part is not None:
+        _record(config, _parse(agent_part), remote_address or "")
+        # Read again: a revision planned before the port was recorded is pushed by nobody.
+        config.refresh_from_db(fields=["epoch", "revision", "plan"])
+    signed = sign(config)
+    return {
+        "signingKey": signing_key(node_name),
+        "config": {"body": signed.body, "signature": signed.signature},
+    }
+
+
+def _parse(part: object) -> _AgentPart:
+    try:
+        return msgspec.convert(part, _AgentPart)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error).replace("`$", "`agent")) from None
+
+
+def _record(config: NodeConfig, part: _AgentPart, remote_address: str) -> None:
+    received, applied = part.received, part.applied
+    fields: dict[str, Any] = {
+        "reported_at": time.time(),
+        "report_address": remote_address[:64],
+        "listen_host": part.listen.host if part.listen else "",
+        "listen_port": part.listen.port if part.listen else None,
+        "applied_revision": applied.revision if applied and applied.epoch == config.epoch else None,
+        "delivered_revision": (
+            received.revision if received and received.epoch == config.epoch else 0
+        ),
+        "errors": part.errors,
+        "controls": msgspec.to_builtins(part.controls),
+        "facts": part.facts,
+    }
+    if received and _is_from_lost_history(received, config):
+        fields |= {
+            "epoch": Greatest(F("epoch"), received.epoch) + 1,
+            "revision": Greatest(F("revision"), received.revision) + 1,
+            "applied_revision": None,
+            "delivered_revision": 0,
+        }
+    NodeConfig.objects.filter(pk=config.pk).update(**fields)
+
+
+def _is_from_lost_history(received: _ConfigId, config: NodeConfig) -> bool:
+    """After a database restore the agent holds a config that these rows never issued.
+
+    It would refuse ours as replays, so a new epoch has to begin.
+    """
+    theirs, ours = (received.epoch, received.revision), (config.epoch, config.revision)
+    return theirs > ours or (theirs == ours and received.digest != sign(config).digest)

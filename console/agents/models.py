@@ -1,0 +1,33 @@
+from django.db import models
+
+
+class NodeConfig(models.Model):
+    """What one node should run, and what its agent last said. Times are Unix seconds."""
+
+    # Not a foreign key: an agent may report before the scheduler has listed its node.
+    node_name = models.CharField(max_length=253, primary_key=True)
+
+    # Agents order configs by (epoch, revision). The epoch starts as the row's creation time.
+    epoch = models.BigIntegerField()
+    revision = models.BigIntegerField(default=1)
+    plan = models.JSONField(default=dict)
+    # The QoS policy revisions in the plan, apart from it so that lists need not load plans.
+    policies = models.JSONField(default=list)
+    planned_at = models.FloatField(default=0)
+
+    # The newest revision that the agent is known to hold, and how it came.
+    delivered_revision = models.BigIntegerField(default=0)
+    pushed_revision = models.BigIntegerField(default=0)
+    push_error = models.TextField(blank=True, default="")
+
+    reported_at = models.FloatField(null=True)
+    report_address = models.CharField(max_length=64, blank=True, default="")
+    listen_host = models.CharField(max_length=64, blank=True, default="")
+    listen_port = models.IntegerField(null=True)
+    applied_revision = models.BigIntegerField(null=True)
+    errors = models.JSONField(default=list)
+    controls = models.JSONField(default=list)
+    facts = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"{self.node_name} at revision {self.revision}"

@@ -1,0 +1,73 @@
+"""How far each node is from its desired config, for pages and REST."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from console.agents.models import NodeConfig
+
+__all__ = ["config_status", "node_panel"]
+
+_FACT_LABELS = {
+    "cgroupVersion": "Cgroup version",
+    "cgroupLayout": "Pods' cgroup",
+    "cpuManagerPolicy": "Kubelet CPU policy",
+}
+
+
+def config_status(node_names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """An entry for every name, in one query."""
+    names = list(node_names)
+    rows = NodeConfig.objects.filter(node_name__in=names).defer("plan", "controls", "facts")
+    found = {row.node_name: row for row in rows}
+    return {name: _status(found.get(name)) for name in names}
+
+
+def node_panel(node_name: str) -> dict[str, Any]:
+    """The context of agents/_node_config.html."""
+    config = NodeConfig.objects.filter(pk=node_name).first()
+    if config is None:
+        return _status(None)
+    return _status(config) | {
+        "mode": config.plan["mode"],
+        "listens": config.listen_port is not None,
+        "facts": [(_FACT_LABELS.get(key, key), text) for key, text in sorted(config.facts.items())],
+        "controls": _control_rows(config),
+    }
+
+
+def _status(config: NodeConfig | None) -> dict[str, Any]:
+    row = config or NodeConfig(revision=0)
+    return {
+        "desiredRevision": row.revision or None,
+        "appliedRevision": row.applied_revision,
+        "errors": row.errors,
+        "state": _state(row),
+        "policies": row.policies,
+        "reportedAt": row.reported_at,
+        "pushedRevision": row.pushed_revision or None,
+        "pushError": row.push_error or None,
+    }
+
+
+def _state(config: NodeConfig) -> str:
+    if config.reported_at is None:
+        return "no-agent"
+    if config.errors:
+        return "error"
+    return "applied" if config.applied_revision == config.revision else "pending"
+
+
+def _control_rows(config: NodeConfig) -> list[dict[str, Any]]:
+    """Each wanted control beside what the agent found; those with a reason come first."""
+    is_current = config.delivered_revision == config.revision
+    reported = {(each["pod"], each["control"]): each for each in config.controls if is_current}
+    rows = [
+        {"namespace": pod["namespace"], "name": pod["name"], "policy": pod["policy"]}
+        | reported.get(
+            (uid, control),
+            {"control": control, "wanted": value, "reason": "The agent has not confirmed it."},
+        )
+        for uid, pod in config.plan["pods"].items()
+        for control, value in pod["controls"].items()
+    ]
+    return sorted(rows, key=lambda row: (not row["reason"], row["namespace"], row["name"]))

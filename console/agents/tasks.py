@@ -1,0 +1,49 @@
+"""Each task only moves rows toward what is wanted, so a lost or repeated one does no harm."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from console.agents import desired, push
+from console.background import enqueue, every
+from console.celery import app
+from console.nodes.models import Node
+
+_NODES_PER_QUERY = 200
+_RETRY_WHILE_HEARD_SECONDS = 600
+
+
+@app.task
+def reconcile_configs(node_names: list[str] | None = None, heard_since: float = 0) -> None:
+    """Plan these nodes, or all, and push what their agents lack."""
+    nodes = Node.objects.values_list("name", flat=True)
+    known = set(nodes)
+    names = sorted(known if node_names is None else known.intersection(node_names))
+    for batch in _batches(names, _NODES_PER_QUERY):
+        desired.refresh_configs(batch)
+        awaiting = push.awaiting_push().filter(node_name__in=batch, reported_at__gte=heard_since)
+        waiting = list(awaiting.values_list("node_name", flat=True))
+        if len(names) <= push.PUSHES_AT_ONCE:
+            push.push_configs(waiting)
+        else:
+            # Unreachable agents must not hold up the planning of the other nodes.
+            for group in _batches(waiting, push.PUSHES_AT_ONCE):
+                enqueue(push_configs, group)
+
+
+@app.task
+def push_configs(node_names: list[str]) -> None:
+    push.push_configs(node_names)
+
+
+@app.task
+def sweep_configs() -> None:
+    desired.forget_departed_nodes()
+    reconcile_configs(heard_since=time.time() - _RETRY_WHILE_HEARD_SECONDS)
+
+
+def _batches(names: Sequence[str], size: int) -> Iterator[list[str]]:
+    for start in range(0, len(names), size):
+        yield list(names[start : start + size])
+
+
+every(60, sweep_configs)

@@ -1,0 +1,222 @@
+"""The running agent: sample each second, keep the config in force, restore on the way out."""
+
+import json
+import logging
+import math
+import os
+import queue
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from nodeagent import cgroups
+from nodeagent.backlog import Backlog
+from nodeagent.config import Config, ConfigRefusedError, Inbox, parse_config
+from nodeagent.console_client import ConsoleClient
+from nodeagent.enforcer import Outcome, enforce, restore_all
+from nodeagent.errors import AgentError
+from nodeagent.listener import Listener
+from nodeagent.readings import read_text
+from nodeagent.reporter import Reporter
+from nodeagent.sampler import Sampler
+from nodeagent.state import Journal, StateFolder
+
+_log = logging.getLogger(__name__)
+
+_CHECK_EVERY_SECONDS = 3
+_SURVEY_EVERY_SECONDS = 60
+# The kernel counts CPU time in hundredths of a second, which a shorter sample would show.
+_MIN_SAMPLE_SECONDS = 0.25
+_MAX_ERRORS = 20
+_MAX_TEXT_LENGTH = 500
+_HELD = "`loadline-agent restore` was run here; the agent changes nothing until it is restarted."
+_STOPPED = "The agent has stopped."
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    node_name: str
+    report_every_seconds: float
+    takes_pushes: bool
+    # None: a free port on the address that reaches the console.
+    listen: tuple[str, int] | None
+    cgroup_root: str
+    proc_root: str
+    sys_root: str
+    kubelet_dir: str
+
+
+class Agent:
+    def __init__(self, options: Options, client: ConsoleClient, state: StateFolder) -> None:
+        self._options = options
+        self._state = state
+        self._journal = Journal(state.journal_path)
+        self._sampler = Sampler(options.proc_root, options.sys_root)
+        self._backlog = Backlog()
+        # Unlike an Event, a SimpleQueue may be used from a signal handler.
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._inbox = Inbox(options.node_name, self._saved_config(), self._wake)
+        self._reporter = Reporter(client, self._backlog, self._inbox, self._describe)
+        self._listener: Listener | None = None
+        self._is_stopping = False
+        self._checked: Config | None = None
+        self._applied: Config | None = None
+        self._kubelet_facts: dict[str, str] = {}
+        self._status: dict[str, Any] = {}
+        self._next_check_at = 0.0
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._wake()
+
+    def run(self) -> None:
+        if self._options.listen:
+            try:
+                self._listen(self._options.listen)
+            except OSError as error:
+                host, port = self._options.listen
+                raise AgentError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        self._survey()
+        self._check()
+        self._reporter.start()
+        self._loop()
+        errors = self._restore()
+        self._backlog.seal()
+        self._reporter.stop(wait_seconds=2)
+        if errors:
+            raise AgentError(" ".join(errors[:_MAX_ERRORS]))
+
+    def _loop(self) -> None:
+        sampled_at = report_at = surveyed_at = time.monotonic()
+        self._sampler.sample(sampled_at)
+        while not self._is_stopping:
+            # Samples fall on the clock's whole seconds, so that nodes line up.
+            tick = math.floor(time.time()) + 1
+            self._wait_until(tick)
+            now = time.monotonic()
+            if time.time() >= tick and now - sampled_at >= _MIN_SAMPLE_SECONDS:
+                self._backlog.add(math.floor(time.time()) - 1, self._sampler.sample(now))
+                sampled_at = now
+                if now + 0.5 >= report_at:
+                    self._backlog.seal()
+                    self._reporter.report_soon()
+                    report_at = now + self._options.report_every_seconds
+            if now - surveyed_at >= _SURVEY_EVERY_SECONDS:
+                self._survey()
+                surveyed_at = now
+            if self._inbox.config is not self._checked or now + 0.5 >= self._next_check_at:
+                self._check()
+
+    def _wait_until(self, tick: int) -> None:
+        try:
+            self._wakeups.get(timeout=min(max(tick - time.time(), 0), 1) + 0.001)
+        except queue.Empty:
+            return
+
+    def _wake(self) -> None:
+        self._wakeups.put(None)
+
+    def _survey(self) -> None:
+        """Read what seldom changes."""
+        self._sampler.find_zones()
+        text = read_text(os.path.join(self._options.kubelet_dir, "cpu_manager_state"))
+        try:
+            policy = json.loads(text or "")["policyName"]
+            self._kubelet_facts = {"cpuManagerPolicy": _short(str(policy))}
+        except (ValueError, KeyError, TypeError):
+            self._kubelet_facts = {}
+
+    def _check(self) -> None:
+        """Find new pods, apply a new config, and repair drift."""
+        tree = cgroups.scan(self._options.cgroup_root)
+        self._sampler.track_pods(tree)
+        config = self._inbox.config
+        try:
+            outcome = self._enforce(config, tree)
+        except OSError as error:
+            outcome = Outcome(errors=[f"Cannot use {self._state.path}: {error.strerror}."])
+        if not outcome.errors:
+            self._applied = config
+        elif self._applied is config:
+            self._applied = None
+        self._checked = config
+        pause_seconds = 1 if outcome.awaits_a_cgroup else _CHECK_EVERY_SECONDS
+        self._next_check_at = time.monotonic() + pause_seconds
+        self._publish(tree, outcome)
+
+    def _enforce(self, config: Config | None, tree: cgroups.CgroupTree) -> Outcome:
+        with self._state.writing():
+            if self._state.is_held():
+                self._applied = None
+                return Outcome(errors=[_HELD])
+            if config is None:
+                return Outcome()
+            outcome = enforce(config.pods, tree, self._journal)
+            # After the writes, so that a full disk cannot keep observe mode from restoring.
+            if config is not self._checked:
+                self._state.save_config(config.body)
+            return outcome
+
+    def _restore(self) -> list[str]:
+        tree = cgroups.scan(self._options.cgroup_root)
+        with self._state.writing():
+            self._state.forget_config()
+            errors = restore_all(tree, Journal(self._state.journal_path)).errors
+        self._applied = None
+        self._publish(tree, Outcome(errors=[_STOPPED, *errors]))
+        return errors
+
+    def _publish(self, tree: cgroups.CgroupTree, outcome: Outcome) -> None:
+        """Report a change of status at once, without waiting for the next samples."""
+        errors = ([tree.problem] if tree.problem else []) + outcome.errors
+        status = {
+            "received": self._checked.identity() if self._checked else None,
+            "applied": self._applied.identity() if self._applied else None,
+            "errors": [_short(error) for error in errors[:_MAX_ERRORS]],
+            "controls": outcome.controls,
+            "facts": {
+                "cgroupVersion": f"v{tree.version}",
+                "cgroupLayout": ", ".join(tree.pod_roots) or "unknown",
+                **self._kubelet_facts,
+            },
+        }
+        before, self._status = self._status, status
+        for error in errors[:_MAX_ERRORS]:
+            if _short(error) not in before.get("errors", ()):
+                _log.warning("%s", error)
+        if before and status != before:
+            self._reporter.report_soon()
+
+    def _describe(self, local_address: str) -> dict[str, Any]:
+        """The `agent` part of a report. Runs on the reporter's thread."""
+        if self._options.takes_pushes and self._listener is None:
+            try:
+                self._listen((local_address, 0))
+            except OSError as error:
+                _log.warning("Cannot take pushes on %s: %s.", local_address, error.strerror)
+        status = self._status
+        return status | {
+            "listen": self._listener.to_json()
+            if self._listener and not self._is_stopping
+            else None,
+            "controls": [
+                {key: text and _short(text) for key, text in state.to_json().items()}
+                for state in status["controls"]
+            ],
+        }
+
+    def _listen(self, address: tuple[str, int]) -> None:
+        self._listener = Listener(address, self._inbox, self._reporter.report_soon)
+
+    def _saved_config(self) -> Config | None:
+        """After a crash the config stays in force, even while the console is away."""
+        body = self._state.saved_config()
+        try:
+            return parse_config(body, self._options.node_name) if body else None
+        except ConfigRefusedError as refusal:
+            _log.warning("Ignoring the saved config: %s.", refusal)
+            return None
+
+
+def _short(text: str) -> str:
+    return text[:_MAX_TEXT_LENGTH]

@@ -1,0 +1,100 @@
+"""Finds the pods' cgroups, under v1 or v2 and either cgroup driver."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_POD_ROOTS = (
+    "kubepods",
+    "kubepods.slice",
+    "kubelet/kubepods",
+    "kubelet.slice/kubelet-kubepods.slice",
+)
+_V1_MOUNTS = {
+    "cpu": ("cpu", "cpu,cpuacct", "cpuacct,cpu"),
+    "cpuacct": ("cpuacct", "cpu,cpuacct", "cpuacct,cpu", "cpu"),
+    "memory": ("memory",),
+}
+_QOS_PARENT = re.compile(r"(?:.+-)?(?:burstable|besteffort)(?:\.slice)?")
+_POD_FOLDER = re.compile(r"pod([\w-]+)|(?:kubelet-)?kubepods(?:-\w+)?-pod([\w-]+)\.slice", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class CgroupTree:
+    """One look at the cgroup root. Paths other than `root` are relative."""
+
+    root: str
+    version: int
+    # Controller -> its folder below the root, which under v2 is the root itself.
+    mounts: dict[str, str]
+    pod_roots: list[str]
+    # Pod UID -> its folder below each mount.
+    pods: dict[str, str]
+
+    def pod_file(self, uid: str, controller: str, name: str) -> str:
+        return os.path.join(self.mounts[controller], self.pods[uid], name)
+
+    def absolute(self, path: str) -> str:
+        return os.path.join(self.root, path)
+
+    @property
+    def problem(self) -> str | None:
+        if self.pod_roots:
+            return None
+        return (
+            f"Unknown cgroup layout: {self.root} (cgroup v{self.version}) has none of "
+            f"{', '.join(_POD_ROOTS)}, so no pod is sampled or changed. Check --cgroup-root."
+        )
+
+
+def scan(root: str) -> CgroupTree:
+    root = os.path.realpath(root)
+    version = 2 if os.path.exists(os.path.join(root, "cgroup.controllers")) else 1
+    mounts = {
+        controller: "" if version == 2 else _v1_mount(root, names)
+        for controller, names in _V1_MOUNTS.items()
+    }
+    pod_roots, pods = set(), {}
+    for mount in set(mounts.values()):
+        base = os.path.join(root, mount)
+        for pod_root in _POD_ROOTS:
+            if os.path.isdir(os.path.join(base, pod_root)):
+                pod_roots.add(pod_root)
+                pods.update(_pods_below(base, pod_root))
+    return CgroupTree(root, version, mounts, sorted(pod_roots), pods)
+
+
+def is_inside_a_pod(root: str, path: str) -> bool:
+    """Whether `path` lies in a pod's cgroup, with no link or `..` that could lead elsewhere."""
+    absolute = f"{root.rstrip('/')}/{path}"
+    if "\0" in path or os.path.realpath(absolute) != absolute:
+        return False
+    for below_mount in (path, path.partition("/")[2]):
+        for pod_root in _POD_ROOTS:
+            if below_mount.startswith(f"{pod_root}/"):
+                folders = below_mount[len(pod_root) + 1 :].split("/")[:-1]
+                return any(_POD_FOLDER.fullmatch(folder) for folder in folders[:2])
+    return False
+
+
+def _v1_mount(root: str, names: tuple[str, ...]) -> str:
+    for name in names:
+        folder = os.path.join(root, name)
+        if os.path.isdir(folder):
+            return os.path.basename(os.path.realpath(folder))
+    return names[0]
+
+
+def _pods_below(base: str, parent: str, is_top: bool = True) -> Iterator[tuple[str, str]]:
+    try:
+        with os.scandir(os.path.join(base, parent)) as entries:
+            names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+    except OSError:
+        return
+    for name in names:
+        if match := _POD_FOLDER.fullmatch(name):
+            # systemd reads a dash as a level, so the kubelet writes underscores there.
+            yield match[1] or match[2].replace("_", "-"), f"{parent}/{name}"
+        elif is_top and _QOS_PARENT.fullmatch(name):
+            yield from _pods_below(base, f"{parent}/{name}", is_top=False)

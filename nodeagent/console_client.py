@@ -1,0 +1,103 @@
+"""The agent's one request. It follows no redirect and uses no proxy, so the token stays put."""
+
+import http.client
+import ipaddress
+import json
+import ssl
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from nodeagent.errors import BadInputError
+
+_TIMEOUT_SECONDS = 15
+_MAX_REPLY_BYTES = 4 * 1024 * 1024
+_MAX_TOKEN_BYTES = 4096
+
+
+class ConsoleClient:
+    def __init__(
+        self,
+        server: str,
+        node_name: str,
+        token_file: str,
+        *,
+        ca_file: str | None = None,
+        allow_plain_http: bool = False,
+    ) -> None:
+        try:
+            url = urlsplit(server)
+            port = url.port
+            if url.scheme not in ("http", "https") or not url.hostname or " " in server:
+                raise ValueError(server)
+        except ValueError:
+            raise BadInputError(
+                f"--server: {server!r} is not a URL; write it as https://HOST:PORT"
+            ) from None
+        if url.scheme == "http" and not (allow_plain_http or _is_loopback(url.hostname)):
+            raise BadInputError(
+                f"--server: plain HTTP would show the token to the network on the way to "
+                f"{url.hostname}; use https, or pass --allow-plain-http"
+            )
+        if url.scheme == "http" and ca_file:
+            raise BadInputError("--ca-file has no use with an http:// server; use https")
+        self._host, self._port = url.hostname, port or (443 if url.scheme == "https" else 80)
+        self._path = f"{url.path.rstrip('/')}/api/v1/nodes/{quote(node_name, safe='')}/reports/"
+        self._tls = _tls_context(ca_file) if url.scheme == "https" else None
+        self._token_file = token_file
+        _read_token(token_file)
+
+    def post(self, build_report: Callable[[str], dict[str, Any]]) -> tuple[int, bytes]:
+        """Send what `build_report` makes, given this end's address. Return status and reply."""
+        headers = {
+            # Read each time, so that a rotated token needs no restart.
+            "Authorization": f"Bearer {_read_token(self._token_file)}",
+            "Content-Type": "application/json",
+            "Accept": "application/json",
+        }
+        with closing(self._connection()) as connection:
+            connection.connect()
+            report = build_report(connection.sock.getsockname()[0])
+            body = json.dumps(report, separators=(",", ":")).encode()
+            connection.request("POST", self._path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read(_MAX_REPLY_BYTES)
+
+    def _connection(self) -> http.client.HTTPConnection:
+        if self._tls is None:
+            return http.client.HTTPConnection(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        return http.client.HTTPSConnection(
+            self._host, self._port, timeout=_TIMEOUT_SECONDS, context=self._tls
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _tls_context(ca_file: str | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise BadInputError(
+            f"--ca-file: cannot load {ca_file} ({error.strerror}); give a PEM certificate"
+        ) from None
+
+
+def _read_token(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_MAX_TOKEN_BYTES + 1)
+    except OSError as error:
+        raise BadInputError(
+            f"--token-file: cannot read {path} ({error.strerror}); save the node's token there"
+        ) from None
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    token = content.decode(encoding, errors="replace").strip()
+    if len(content) > _MAX_TOKEN_BYTES or not token or not all("!" <= c <= "~" for c in token):
+        raise BadInputError(f"--token-file: {path} must hold the node's token and nothing else")
+    return token

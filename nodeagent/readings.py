@@ -1,0 +1,66 @@
+"""Cheap repeated reads of small kernel files. Whatever cannot be read is None, never zero."""
+
+import os
+
+_CHUNK_BYTES = 16384
+
+
+class KernelFile:
+    """Stays open between reads, since opening costs more than reading."""
+
+    __slots__ = ("_descriptor", "_path")
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._descriptor = -1
+
+    def read(self) -> bytes | None:
+        stays_open = True
+        try:
+            if self._descriptor < 0:
+                self._descriptor = os.open(self._path, os.O_RDONLY)
+                # A file on a disk may be replaced, which an open descriptor would not see.
+                stays_open = os.fstatvfs(self._descriptor).f_blocks == 0
+            content = chunk = os.pread(self._descriptor, _CHUNK_BYTES, 0)
+            while len(chunk) == _CHUNK_BYTES:
+                chunk = os.pread(self._descriptor, _CHUNK_BYTES, len(content))
+                content += chunk
+        except OSError:
+            self.close()
+            return None
+        if not stays_open:
+            self.close()
+        return content
+
+    def number(self, key: bytes = b"") -> int | None:
+        """The file's one number, or the one after `key`."""
+        return number_after(self.read(), key)
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+
+def number_after(content: bytes | None, key: bytes) -> int | None:
+    """The number that follows `key`, where `key` starts a word."""
+    if not content:
+        return None
+    start = content.find(key)
+    while start > 0 and content[start - 1] not in b"\n ":
+        start = content.find(key, start + 1)
+    if start < 0:
+        return None
+    start += len(key)
+    try:
+        return int(content[start : start + 48].split(None, 1)[0])
+    except (ValueError, IndexError):
+        return None
+
+
+def read_text(path: str) -> str | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(1 << 20).decode(errors="replace")
+    except OSError:
+        return None

@@ -1,0 +1,113 @@
+"""The state folder: the journal of original values, the config in force, and the locks."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from nodeagent.errors import AgentError
+from nodeagent.readings import read_text
+
+_JOURNAL_FORMAT = 1
+
+
+class StateFolder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.journal_path = os.path.join(path, "originals.json")
+        self._config_path = os.path.join(path, "config.json")
+        self._hold_path = os.path.join(path, "restored")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Held for an agent's life: two would record each other's values as originals."""
+        os.makedirs(self.path, mode=0o700, exist_ok=True)
+        with open(os.path.join(self.path, "run.lock"), "a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise AgentError(f"another agent is running on {self.path}; stop it") from None
+            with self.writing():
+                _remove(self._hold_path)
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Held while cgroups are written, so that `restore` can run beside an agent."""
+        with open(os.path.join(self.path, "write.lock"), "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def hold(self) -> None:
+        """Tell a running agent to change nothing more."""
+        os.close(os.open(self._hold_path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+    def is_held(self) -> bool:
+        return os.path.exists(self._hold_path)
+
+    def saved_config(self) -> bytes | None:
+        text = read_text(self._config_path)
+        return None if text is None else text.encode()
+
+    def save_config(self, body: bytes) -> None:
+        _replace(self._config_path, body)
+
+    def forget_config(self) -> None:
+        _remove(self._config_path)
+
+
+class Journal:
+    """What each changed file held before, by its path below the cgroup root."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self.cgroup_root: str | None = None
+        self.originals: dict[str, str] = {}
+        try:
+            with open(path, "rb") as file:
+                document = json.load(file)
+            if document["format"] != _JOURNAL_FORMAT:
+                raise AgentError(
+                    f"{path} has format {document['format']}, and this agent reads "
+                    f"{_JOURNAL_FORMAT}; run `restore` with the agent that wrote it"
+                )
+            self.cgroup_root = os.fspath(document["cgroupRoot"])
+            for name, entry in document["files"].items():
+                if not isinstance(entry["original"], str):
+                    raise TypeError(name)
+                self.originals[name] = entry["original"]
+        except FileNotFoundError:
+            pass
+        except (ValueError, KeyError, TypeError, AttributeError):
+            # Starting afresh would record the agent's own values as the originals.
+            raise AgentError(
+                f"{path} is damaged; repair it, or remove it to give up the original values"
+            ) from None
+
+    def save(self, cgroup_root: str, originals: dict[str, str]) -> None:
+        """Return only once `originals` would survive a crash."""
+        if originals == self.originals:
+            return
+        files = {name: {"original": value} for name, value in originals.items()}
+        document = {"format": _JOURNAL_FORMAT, "cgroupRoot": cgroup_root, "files": files}
+        _replace(self._path, json.dumps(document, indent=1).encode())
+        self.cgroup_root, self.originals = cgroup_root, originals
+
+
+def _replace(path: str, content: bytes) -> None:
+    with open(f"{path}.new", "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.remove(path)
