@@ -42,7 +42,7 @@ class Decision(models.Model):
         PENDING = "pending"
         ERROR = "error"
 
-    pod_uid = models.CharField(max_length=64)
+    pod_uid = models.CharField(max_length=64, db_index=True)
     namespace = models.CharField(max_length=63)
     name = models.CharField(max_length=253)
     decided_at = models.FloatField(db_index=True)

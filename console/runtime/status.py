@@ -20,7 +20,9 @@ def scheduler_status(*, heard_since: float = 0) -> SchedulerStatus:
     since = max(heard_since, time.time() - _SILENT_AFTER_SECONDS)
     beat = Heartbeat.objects.filter(beat_at__gte=since).order_by("-leading", "-beat_at").first()
     if beat is None:
-        return SchedulerStatus(live=False, leader=None, queued=0, problem="No scheduler is running.")
+        return SchedulerStatus(
+            live=False, leader=None, queued=0, problem="No scheduler is running."
+        )
     return SchedulerStatus(
         live=beat.scheduling,
         leader=beat.identity if beat.leading else None,

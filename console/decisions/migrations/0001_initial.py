@@ -18,7 +18,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("pod_uid", models.CharField(max_length=64)),
+                ("pod_uid", models.CharField(db_index=True, max_length=64)),
                 ("namespace", models.CharField(max_length=63)),
                 ("name", models.CharField(max_length=253)),
                 ("decided_at", models.FloatField(db_index=True)),

@@ -1,0 +1,166 @@
+"""A real cluster, behind the ClusterApi interface."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from urllib.parse import urlencode
+
+from console.kube import wire
+from console.kube.transport import Transport
+from console.runtime.cluster_api import ApiError, Page, PodEvent, PodRef, Raw, WatchEvent, pod_path
+
+# The server is asked to give up on a bind after this long, which bounds the doubt about it.
+BIND_TIMEOUT_SECONDS = 10
+_EVENT_MESSAGE_LIMIT = 1024
+_MERGE_PATCH = "application/merge-patch+json"
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+
+class KubeApi:
+    """`may_write` is asked immediately before every attempt at a write."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        *,
+        may_write: Callable[[], bool] = lambda: True,
+        page_size: int = 500,
+        watch_seconds: int = 20,
+    ) -> None:
+        self._transport = transport
+        self._may_write = may_write
+        self._page_size = page_size
+        self._watch_seconds = watch_seconds
+
+    def list_pages(self, path: str) -> Iterator[Page]:
+        query: dict[str, object] = {"limit": self._page_size}
+        while True:
+            body = self._transport.request("GET", _with_query(path, query), timeout_seconds=65)
+            items, resource_version, query["continue"] = wire.decode_list(body)
+            yield Page(items, resource_version)
+            if not query["continue"]:
+                return
+
+    def watch(self, path: str, resource_version: str) -> Iterator[WatchEvent]:
+        """Begins with a bookmark, to say that the connection stands.
+
+        The server ends each watch on time, so a longer silence is a dead connection.
+        """
+        query = {
+            "watch": "true",
+            "resourceVersion": resource_version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": self._watch_seconds,
+        }
+        for line in self._transport.stream_lines(
+            _with_query(path, query), silence_seconds=self._watch_seconds * 1.25
+        ):
+            if line:
+                yield wire.decode_event(line)
+            else:
+                yield WatchEvent("BOOKMARK", {"metadata": {"resourceVersion": resource_version}})
+
+    def get(self, path: str) -> Raw | None:
+        try:
+            return wire.decode_object(self._transport.request("GET", path))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def create(self, path: str, item: Raw) -> Raw:
+        return wire.decode_object(self._write("POST", path, item))
+
+    def patch(self, path: str, merge_patch: Raw) -> Raw:
+        return wire.decode_object(self._write("PATCH", path, merge_patch, _MERGE_PATCH))
+
+    def delete(self, path: str, *, uid: str | None = None) -> bool:
+        """False if there was nothing to delete. With `uid`, a namesake is refused with 409."""
+        try:
+            self._write("DELETE", path, {"preconditions": {"uid": uid}} if uid else None)
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
+
+    def evict(self, pod: PodRef, *, dry_run: bool = False) -> None:
+        """A disruption budget refuses with 429, so that status is raised without a retry."""
+        options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []}
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": options,
+        }
+        path = f"{pod_path(pod)}/eviction"
+        self._transport.request("POST", path, eviction, before_send=self._check_right, attempts=1)
+
+    def bind(self, pod: PodRef, node_name: str, annotations: Mapping[str, str]) -> None:
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod.name, "uid": pod.uid, "annotations": dict(annotations)},
+            "target": {"kind": "Node", "name": node_name},
+        }
+        self._transport.request(
+            "POST",
+            f"{pod_path(pod)}/binding?timeout={BIND_TIMEOUT_SECONDS}s",
+            binding,
+            timeout_seconds=BIND_TIMEOUT_SECONDS + 2,
+            before_send=self._check_right,
+        )
+
+    def mark_unscheduled(self, pod: PodRef, reason: str, message: str) -> bool:
+        stored = self.get(pod_path(pod))
+        if stored is None or stored["metadata"]["uid"] != pod.uid or stored["spec"].get("nodeName"):
+            return False
+        conditions = stored.get("status", {}).get("conditions") or ()
+        current: Raw = next((each for each in conditions if each["type"] == "PodScheduled"), {})
+        wanted = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+        if wanted.items() <= current.items():
+            return False
+        if current.get("status") != "False":
+            wanted["lastTransitionTime"] = wire.timestamp(time.time())
+        # The version makes this a 409 if the pod has been bound since it was read.
+        patch = {
+            "metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]},
+            "status": {"conditions": [wanted]},
+        }
+        self._write("PATCH", f"{pod_path(pod)}/status", patch, _STRATEGIC_PATCH)
+        return True
+
+    def record_event(self, event: PodEvent) -> None:
+        happened_at = wire.timestamp(event.happened_at)
+        about = {"namespace": event.namespace, "name": event.name, "uid": event.uid}
+        body = {
+            "metadata": {"name": f"{event.name[:230].rstrip('.-')}.{secrets.token_hex(8)}"},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", **about},
+            "type": "Warning" if event.warning else "Normal",
+            "reason": event.reason,
+            "message": event.message[:_EVENT_MESSAGE_LIMIT],
+            "source": {"component": event.scheduler_name},
+            "reportingComponent": event.scheduler_name,
+            "firstTimestamp": happened_at,
+            "lastTimestamp": happened_at,
+            "count": 1,
+        }
+        self._write("POST", f"/api/v1/namespaces/{event.namespace}/events", body)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _write(
+        self, method: str, path: str, body: object, content_type: str = "application/json"
+    ) -> bytes:
+        return self._transport.request(
+            method, path, body, content_type=content_type, before_send=self._check_right
+        )
+
+    def _check_right(self) -> None:
+        if not self._may_write():
+            raise ApiError(0, "this scheduler does not hold the Lease")
+
+
+def _with_query(path: str, query: Mapping[str, object]) -> str:
+    return f"{path}{'&' if '?' in path else '?'}{urlencode(query)}"

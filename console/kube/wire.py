@@ -1,0 +1,89 @@
+"""The API's JSON. Objects become plain dicts, without managedFields, which is half of a pod."""
+
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+import msgspec
+
+from console.runtime.cluster_api import ApiError, Raw, WatchEvent
+
+
+class _Metadata(TypedDict, total=False):
+    name: Any
+    generateName: Any
+    namespace: Any
+    uid: Any
+    resourceVersion: Any
+    generation: Any
+    creationTimestamp: Any
+    deletionTimestamp: Any
+    deletionGracePeriodSeconds: Any
+    labels: Any
+    annotations: Any
+    ownerReferences: Any
+    finalizers: Any
+
+
+class _ListMetadata(msgspec.Struct):
+    resource_version: str = msgspec.field(name="resourceVersion")
+    continue_token: str = msgspec.field(default="", name="continue")
+
+
+class _List(msgspec.Struct):
+    metadata: _ListMetadata
+    items: list[dict[str, msgspec.Raw]] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: dict[str, msgspec.Raw]
+
+
+_decode_any = msgspec.json.Decoder().decode
+_decode_metadata = msgspec.json.Decoder(_Metadata).decode
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_LIST = msgspec.json.Decoder(_List)
+_EVENT = msgspec.json.Decoder(_Event)
+
+
+def _object_of(fields: dict[str, msgspec.Raw]) -> Raw:
+    return {
+        key: _decode_metadata(value) if key == "metadata" else _decode_any(value)
+        for key, value in fields.items()
+    }
+
+
+def _unreadable(error: msgspec.DecodeError) -> ApiError:
+    return ApiError(0, f"the reply is not from a Kubernetes API: {error}")
+
+
+def decode_object(body: bytes) -> Raw:
+    try:
+        return _object_of(_FIELDS.decode(body))
+    except msgspec.DecodeError as error:
+        raise _unreadable(error) from error
+
+
+def decode_list(body: bytes) -> tuple[list[Raw], str, str]:
+    """The items, the list's resource version, and the token of the next page or ""."""
+    try:
+        page = _LIST.decode(body)
+        items = [_object_of(item) for item in page.items or ()]
+    except msgspec.DecodeError as error:
+        raise _unreadable(error) from error
+    return items, page.metadata.resource_version, page.metadata.continue_token
+
+
+def decode_event(line: bytes) -> WatchEvent:
+    try:
+        event = _EVENT.decode(line)
+        item = _object_of(event.object)
+    except msgspec.DecodeError as error:
+        raise _unreadable(error) from error
+    if event.type == "ERROR":
+        raise ApiError(item.get("code", 500), item.get("message", "the watch failed"))
+    return WatchEvent(event.type, item)
+
+
+def timestamp(seconds: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision)[:-6] + "Z"

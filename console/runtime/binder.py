@@ -1,0 +1,75 @@
+"""Carries out the core's placements, several at a time."""
+
+import logging
+import queue
+from collections.abc import Callable
+from functools import partial
+
+from console.runtime.certain_bind import CertainWriter
+from console.runtime.cluster_api import ApiError, ClusterApi
+from console.runtime.crew import Crew
+from console.runtime.mailbox import Mailbox
+from scheduling.decision import Decision
+from scheduling.scheduler import Scheduler
+
+_log = logging.getLogger(__name__)
+_THREADS = 12
+# Enough to keep the threads busy, and few enough that an urgent pod is not far behind.
+_MOST_WAITING = 64
+
+
+class Binder:
+    """`conclude` is given each final decision, on whichever thread reached it."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        api: ClusterApi,
+        mailbox: Mailbox,
+        conclude: Callable[[Decision], None],
+    ) -> None:
+        self._bind = scheduler.bind
+        self._writer = CertainWriter(api)
+        self._mailbox = mailbox
+        self._conclude = conclude
+        self._waiting: queue.SimpleQueue[Decision | None] = queue.SimpleQueue()
+        self._crew = Crew()
+
+    def start(self) -> None:
+        for _ in range(_THREADS):
+            self._crew.start("binding", self._run)
+
+    def has_room(self) -> bool:
+        return self._waiting.qsize() < _MOST_WAITING
+
+    def has_backlog(self) -> bool:
+        return not self._waiting.empty()
+
+    def is_working(self) -> bool:
+        return self._crew.is_working()
+
+    def submit(self, decision: Decision) -> None:
+        self._waiting.put(decision)
+
+    def stop(self, wait_seconds: float) -> None:
+        """Binds that have not begun are dropped; the next leader finds their pods unbound."""
+        self._crew.stopping.set()
+        for _ in range(_THREADS):
+            self._waiting.put(None)
+        self._crew.stop(wait_seconds)
+
+    def _run(self) -> None:
+        while (decision := self._waiting.get()) is not None and not self._crew.stopping.is_set():
+            try:
+                self._bind(decision, self._writer)
+            # Plugins run in here, and whatever they raise, the room must be given back.
+            except Exception as error:
+                pod = decision.pod
+                trace = None if isinstance(error, ApiError) else error
+                _log.warning("Binding %s/%s: %s", pod.namespace, pod.name, error, exc_info=trace)
+                self._mailbox.post(partial(self._give_back, decision, str(error)))
+            else:
+                self._conclude(decision)
+
+    def _give_back(self, decision: Decision, error: str, scheduler: Scheduler, now: float) -> None:
+        self._conclude(scheduler.bind_failed(decision, error, now))

@@ -1,0 +1,77 @@
+"""Writes decisions to the database, behind the scheduler's back."""
+
+import logging
+from collections import defaultdict, deque
+
+from django import db
+
+from console.decisions.models import Decision as DecisionRow
+from console.runtime.bulk_sql import insert_rows, json_text
+from scheduling.decision import Decision
+
+_log = logging.getLogger(__name__)
+_MOST_WAITING = 20_000
+_BATCH = 500
+_COLUMNS = (
+    "pod_uid", "namespace", "name", "decided_at", "outcome", "node_name", "message", "explanation"
+)  # fmt: skip
+
+
+class DecisionLog:
+    """Keeps each pod's newest decision of each outcome, however often the pod is tried."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Decision] = deque(maxlen=_MOST_WAITING)
+        self._batch: list[Decision] = []
+        self._lost = 0
+
+    def add(self, decision: Decision) -> None:
+        if len(self._waiting) == _MOST_WAITING:
+            self._lost += 1
+        self._waiting.append(decision)
+
+    def write(self) -> None:
+        """If the database is away, what was not written waits for the next call."""
+        for _ in range(len(self._waiting) // _BATCH + 1 + bool(self._batch)):
+            if not self._batch:
+                count = min(_BATCH, len(self._waiting))
+                self._batch = [self._waiting.popleft() for _ in range(count)]
+            if not self._batch:
+                break
+            try:
+                _store(self._batch)
+            except (db.OperationalError, db.InterfaceError):
+                raise
+            except Exception:
+                # It would fail the same way for ever, and hold up all that follows.
+                self._batch = []
+                raise
+            self._batch = []
+        if self._lost:
+            _log.warning("%d decisions were not recorded: the database fell behind.", self._lost)
+            self._lost = 0
+
+
+def _store(decisions: list[Decision]) -> None:
+    newest = {(decision.pod.uid, decision.outcome): decision for decision in decisions}.values()
+    rows = [
+        (
+            decision.pod.uid,
+            decision.pod.namespace,
+            decision.pod.name,
+            decision.decided_at,
+            decision.outcome,
+            decision.node_name or "",
+            decision.message,
+            json_text(decision.explain()),
+        )
+        for decision in newest
+    ]
+    retried: dict[str, list[str]] = defaultdict(list)
+    for decision in newest:
+        if decision.outcome != "bound":
+            retried[decision.outcome].append(decision.pod.uid)
+    with db.transaction.atomic():
+        for outcome, uids in retried.items():
+            DecisionRow.objects.filter(outcome=outcome, pod_uid__in=uids).delete()
+        insert_rows(DecisionRow, _COLUMNS, rows)

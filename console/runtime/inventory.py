@@ -1,0 +1,212 @@
+"""Mirrors the core's nodes and pods into the database, for pages, reports and agents' configs."""
+
+import itertools
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from django.db import transaction
+
+from console.decisions.models import Pod as PodRow
+from console.nodes.models import Node as NodeRow
+from console.runtime.bulk_sql import insert_rows, json_text
+from console.runtime.signals import inventory_changed
+from scheduling.cluster import Cluster
+from scheduling.node import Node
+from scheduling.pod import Pod
+
+T = TypeVar("T")
+_NodeState = tuple[Node, tuple[int, int, int]]
+
+_BATCH = 900
+# Past this, deleted pods are forgotten; the audit still closes the rows that they had.
+_MOST_ENDED_WAITING = 100_000
+_AUDIT_EVERY_SECONDS = 600
+# The API takes a request for 1e30 bytes, which a column, or a sum over it, does not.
+_LARGEST_AMOUNT = 2**53
+
+_NODE_COLUMNS = (
+    "name", "labels", "addresses", "ready", "unschedulable",
+    "cpu_capacity_milli", "memory_capacity_bytes",
+    "cpu_allocatable_milli", "memory_allocatable_bytes",
+    "cpu_requested_milli", "memory_requested_bytes", "pod_count", "updated_at",
+)  # fmt: skip
+_POD_COLUMNS = (
+    "uid", "namespace", "name", "node_name", "phase", "scheduler_name", "labels", "workload",
+    "priority", "cpu_request_milli", "memory_request_bytes",
+    "created_at", "bound_at", "ended_at", "updated_at",
+)  # fmt: skip
+# A new leader sees every pod afresh, and must not move the times at which things happened.
+_KEEP_FIRST_TIMES = {
+    column: f"CASE WHEN excluded.{column} IS NOT NULL "
+    f"THEN COALESCE(stored.{column}, excluded.{column}) END"
+    for column in ("bound_at", "ended_at")
+}
+
+
+class Inventory:
+    """`collect` runs on the core's thread and only notes what changed; `write` runs on another.
+
+    Changes to one object replace each other, so an outage costs no more memory than the cluster.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._nodes: dict[str, _NodeState] = {}
+        self._pods: dict[str, Pod] = {}
+        self._dirty_nodes: set[str] = set()
+        self._dirty_pods: set[str] = set()
+        self._deleted_pods: dict[str, tuple[Pod, float]] = {}
+        self._has_collected = False
+        self._audit_due_at = 0.0
+        self._announced_labels: dict[str, object] = {}
+
+    def collect(self, cluster: Cluster, now: float) -> None:
+        """The first call must come after every kind has been listed."""
+        node_names, pods = cluster.drain_changes()
+        with self._lock:
+            for name in node_names:
+                if (node := cluster.node(name)) is None:
+                    self._nodes.pop(name, None)
+                else:
+                    self._nodes[name] = (node, cluster.requested(name))
+            self._dirty_nodes |= node_names
+            for uid, (pod, is_gone) in pods.items():
+                if is_gone:
+                    self._pods.pop(uid, None)
+                    self._dirty_pods.discard(uid)
+                    if len(self._deleted_pods) < _MOST_ENDED_WAITING:
+                        self._deleted_pods[uid] = (pod, now)
+                else:
+                    self._pods[uid] = pod
+                    self._dirty_pods.add(uid)
+                    self._deleted_pods.pop(uid, None)
+            self._has_collected = True
+
+    def write(self) -> None:
+        if not self._has_collected:
+            return
+        touched: set[str] = set()
+        try:
+            self._write_changes(touched)
+            if time.monotonic() >= self._audit_due_at:
+                self._audit(touched)
+                self._audit_due_at = time.monotonic() + _AUDIT_EVERY_SECONDS
+        except Exception:
+            # The database that comes back may be an older copy.
+            self._audit_due_at = 0
+            raise
+        finally:
+            if node_names := touched - {""}:
+                inventory_changed.send_robust(sender=Inventory, node_names=node_names)
+
+    def _write_changes(self, touched: set[str]) -> None:
+        with self._lock:
+            names, self._dirty_nodes = self._dirty_nodes, set()
+            uids, self._dirty_pods = self._dirty_pods, set()
+            deleted, self._deleted_pods = self._deleted_pods, {}
+            nodes = {name: self._nodes.get(name) for name in names}
+            pods: list[tuple[Pod, float | None]] = [(self._pods[uid], None) for uid in uids]
+        try:
+            for batch in _batches(nodes):
+                touched |= self._write_nodes({name: nodes[name] for name in batch})
+            for pod_batch in _batches(itertools.chain(deleted.values(), pods)):
+                now = time.time()
+                rows = [_pod_row(pod, deleted_at, now) for pod, deleted_at in pod_batch]
+                with transaction.atomic():
+                    insert_rows(PodRow, _POD_COLUMNS, rows, on_conflict=_KEEP_FIRST_TIMES)
+                touched.update(pod.node_name for pod, _ in pod_batch)
+        except Exception:
+            with self._lock:
+                self._dirty_nodes |= names
+                self._dirty_pods |= uids & self._pods.keys()
+                self._deleted_pods = deleted | self._deleted_pods
+            raise
+
+    def _write_nodes(self, nodes: dict[str, _NodeState | None]) -> set[str]:
+        """Returns the nodes that came, went or were relabelled."""
+        now = time.time()
+        rows = [_node_row(*state, now) for state in nodes.values() if state]
+        with transaction.atomic():
+            insert_rows(NodeRow, _NODE_COLUMNS, rows, on_conflict={})
+            if gone := [name for name, state in nodes.items() if state is None]:
+                NodeRow.objects.filter(name__in=gone).delete()
+        changed = set(gone)
+        for name, state in nodes.items():
+            if state is None:
+                self._announced_labels.pop(name, None)
+            elif self._announced_labels.get(name) != state[0].labels:
+                self._announced_labels[name] = state[0].labels
+                changed.add(name)
+        return changed
+
+    def _audit(self, touched: set[str]) -> None:
+        """Close the rows of what vanished unseen, and write again what is missing or differs."""
+        with self._lock:
+            unmatched = self._pods.copy()
+            deleted = set(self._deleted_pods)
+        vanished = {}
+        open_rows = PodRow.objects.filter(ended_at=None).values_list("uid", "node_name", "phase")
+        for uid, node_name, phase in open_rows.iterator():
+            pod = unmatched.get(uid)
+            if pod is None:
+                if uid not in deleted:
+                    vanished[uid] = node_name
+            elif (pod.node_name, pod.phase) == (node_name, phase):
+                del unmatched[uid]
+        for batch in _batches(vanished):
+            now = time.time()
+            PodRow.objects.filter(uid__in=batch).update(ended_at=now, updated_at=now)
+            touched.update(vanished[uid] for uid in batch)
+        stored_nodes = set(NodeRow.objects.values_list("name", flat=True))
+        with self._lock:
+            self._dirty_nodes |= stored_nodes | self._nodes.keys()
+            self._dirty_pods |= unmatched.keys() & self._pods.keys()
+        self._write_changes(touched)
+
+
+def _batches(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while batch := list(itertools.islice(rest, _BATCH)):
+        yield batch
+
+
+def _amounts(*amounts: float) -> list[int]:
+    return [int(min(amount, _LARGEST_AMOUNT)) for amount in amounts]
+
+
+def _node_row(node: Node, requested: tuple[int, int, int], now: float) -> tuple[Any, ...]:
+    sizes = (
+        resources.get(name, 0)
+        for resources in (node.capacity, node.allocatable)
+        for name in ("cpu", "memory")
+    )
+    return (
+        node.name,
+        json_text(node.labels),
+        json_text(node.addresses),
+        node.ready,
+        node.unschedulable,
+        *_amounts(*sizes, *requested),
+        now,
+    )
+
+
+def _pod_row(pod: Pod, deleted_at: float | None, now: float) -> tuple[Any, ...]:
+    return (
+        pod.uid,
+        pod.namespace,
+        pod.name,
+        pod.node_name,
+        pod.phase[:16],
+        pod.scheduler_name[:253],
+        json_text(pod.labels),
+        pod.workload[:320],
+        pod.priority,
+        *_amounts(pod.requests.get("cpu", 0), pod.requests.get("memory", 0)),
+        pod.created_at,
+        (pod.bound_at or now) if pod.node_name else None,
+        deleted_at or (now if pod.finished else None),
+        now,
+    )

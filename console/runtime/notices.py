@@ -1,0 +1,87 @@
+"""Tells the cluster what became of each pod: its PodScheduled condition, and events."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
+from scheduling.decision import Decision
+
+_MOST_EVENTS = 20_000
+_MOST_CONDITIONS = 20_000
+# A pass has an end, so that a stop is noticed and a failure that has passed is cleared.
+_PASS_SECONDS = 1.0
+
+
+def _event_of(decision: Decision) -> PodEvent:
+    pod = decision.pod
+    is_bound = decision.outcome == "bound"
+    assigned = f"Successfully assigned {pod.namespace}/{pod.name} to {decision.node_name}"
+    return PodEvent(
+        uid=pod.uid,
+        namespace=pod.namespace,
+        name=pod.name,
+        scheduler_name=pod.scheduler_name,
+        warning=not is_bound,
+        reason="Scheduled" if is_bound else "FailedScheduling",
+        message=assigned if is_bound else decision.message,
+        happened_at=decision.decided_at,
+    )
+
+
+class Notices:
+    """Past the bounds the oldest events are lost; a condition waits for the pod's next attempt."""
+
+    def __init__(self, api: ClusterApi) -> None:
+        self._api = api
+        self._events: deque[PodEvent] = deque(maxlen=_MOST_EVENTS)
+        self._lock = threading.Lock()
+        # By pod UID: only the newest word on a pod is worth writing.
+        self._conditions: dict[str, tuple[str, PodEvent]] = {}
+
+    def add(self, decision: Decision) -> None:
+        pod = decision.pod
+        with self._lock:
+            if decision.outcome == "bound":
+                self._conditions.pop(pod.uid, None)
+                self._events.append(_event_of(decision))
+            elif decision.message == pod.scheduled_message:
+                self._conditions.pop(pod.uid, None)
+            elif len(self._conditions) < _MOST_CONDITIONS or pod.uid in self._conditions:
+                reason = "Unschedulable" if decision.outcome == "pending" else "SchedulerError"
+                self._conditions[pod.uid] = (reason, _event_of(decision))
+
+    def write_conditions(self) -> None:
+        deadline = time.monotonic() + _PASS_SECONDS
+        while time.monotonic() < deadline:
+            with self._lock:
+                if not self._conditions:
+                    return
+                reason, event = self._conditions.pop(next(iter(self._conditions)))
+            try:
+                if self._api.mark_unscheduled(event, reason, event.message):
+                    self._events.append(event)
+            except ApiError as error:
+                if error.status == 404:
+                    continue
+                # Autoscalers act on this condition, so it is tried again, behind the others.
+                with self._lock:
+                    self._conditions.setdefault(event.uid, (reason, event))
+                if error.status != 409:
+                    raise
+
+    def write_events(self, binds_are_waiting: Callable[[], bool]) -> None:
+        """While binds wait, one event a pass: the API server's time goes to them."""
+        deadline = time.monotonic() + _PASS_SECONDS
+        while self._events and time.monotonic() < deadline:
+            event = self._events.popleft()
+            try:
+                self._api.record_event(event)
+            except ApiError as error:
+                if error.status == 0 and not error.in_doubt:
+                    self._events.append(event)
+                if error.status != 404 and "being terminated" not in str(error):
+                    raise
+            if binds_are_waiting():
+                return

@@ -1,0 +1,174 @@
+"""One spell as leader: a new core, the thread that owns it, and the threads around it.
+
+Nothing is carried from one term to the next. Another leader may have bound pods in between, and
+only a fresh list is sure to show them.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from console.policies.store import current_policies
+from console.runtime.binder import Binder
+from console.runtime.cluster_api import ClusterApi
+from console.runtime.controllers import Controller, registered_controllers
+from console.runtime.crew import Crew
+from console.runtime.decision_log import DecisionLog
+from console.runtime.informer import Informer
+from console.runtime.inventory import Inventory
+from console.runtime.mailbox import Mailbox
+from console.runtime.notices import Notices
+from console.usage.loads import LoadPoller
+from scheduling.decision import Decision
+from scheduling.kinds import WATCHED
+from scheduling.load import NodeLoad
+from scheduling.policy import PolicySet
+from scheduling.scheduler import Scheduler
+
+_IDLE_SECONDS = 0.1
+_WAIT_FOR_BINDERS_SECONDS = 0.01
+_POLL_SECONDS = 1.0
+_WRITE_SECONDS = 0.25
+_CONTROLLER_TIMEOUT_SECONDS = 60
+
+
+class Term:
+    def __init__(self, api: ClusterApi, is_leading: Callable[[], bool]) -> None:
+        self._api = api
+        self._is_leading = is_leading
+        self._readers = Crew()
+        self._writers = Crew()
+        self._scheduler = Scheduler(PolicySet())
+        self.mailbox = Mailbox(self._readers.stopping)
+        self._informers = [
+            Informer(kind, path, api, self.mailbox, self._readers) for kind, path in WATCHED.items()
+        ]
+        self._binder = Binder(self._scheduler, api, self.mailbox, self._conclude)
+        self._notices = Notices(api)
+        self._decisions = DecisionLog()
+        self._inventory = Inventory()
+        self._load_poller = LoadPoller()
+        self._policies: PolicySet | None = None
+        self._has_policies = False
+        self._has_loads = False
+        self.queued = 0
+
+    def start(self) -> None:
+        self._binder.start()
+        self._readers.start("scheduling", self._run_core)
+        for informer in self._informers:
+            self._readers.start(informer.name, informer.run)
+        self._readers.repeat("reading policies", _POLL_SECONDS, self._read_policies)
+        self._readers.repeat("reading loads", _POLL_SECONDS, self._read_loads)
+        for controller in registered_controllers():
+            self._readers.start(controller.name, partial(self._run_controller, controller))
+        write_events = partial(self._notices.write_events, self._binder.has_backlog)
+        for name, pause_seconds, write in [
+            ("writing pod conditions", _IDLE_SECONDS, self._notices.write_conditions),
+            ("writing events", _IDLE_SECONDS, write_events),
+            ("recording decisions", _WRITE_SECONDS, self._decisions.write),
+            ("recording nodes and pods", _WRITE_SECONDS, self._inventory.write),
+        ]:
+            self._writers.repeat(name, pause_seconds, partial(self._if_leading, write), flush=True)
+
+    def stop(self) -> None:
+        # Readers may sit in a watch for long, and have nothing to finish.
+        self._readers.stop(wait_seconds=0)
+        self._binder.stop(wait_seconds=3)
+        self._writers.stop(wait_seconds=3)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._readers.stopping.is_set()
+
+    def is_binding(self) -> bool:
+        """After a stop: whether a bind is still under way, or in doubt."""
+        return self._binder.is_working()
+
+    def is_scheduling(self) -> bool:
+        """While a watch is down, others' pods may be taking room unseen, so nothing is placed."""
+        return (
+            self._has_policies
+            and self._has_loads
+            and self._is_current()
+            and self._is_leading()
+            and not self.has_ended
+        )
+
+    def problem(self) -> str:
+        starting = "" if self.is_scheduling() else "Reading the cluster, policies and loads."
+        return self._readers.problem() or self._writers.problem() or starting
+
+    def _is_current(self) -> bool:
+        return all(informer.is_current for informer in self._informers)
+
+    def _run_core(self) -> None:
+        try:
+            self._schedule_until_stopped()
+        except Exception as error:
+            # The core may be half changed. The service starts a new term from a fresh list.
+            self._readers.note_failure("scheduling", error)
+            self._readers.stopping.set()
+
+    def _schedule_until_stopped(self) -> None:
+        scheduler = self._scheduler
+        wait_seconds = collect_at = 0.0
+        while not self.has_ended:
+            self.mailbox.deliver(scheduler, wait_seconds)
+            wait_seconds = _IDLE_SECONDS
+            if not self._binder.has_room():
+                wait_seconds = _WAIT_FOR_BINDERS_SECONDS
+            elif self.is_scheduling():
+                now = time.time()
+                for decision in scheduler.step(now):
+                    if decision.outcome == "bound":
+                        self._binder.submit(decision)
+                    else:
+                        self._conclude(decision)
+                if scheduler.has_work(now):
+                    wait_seconds = 0
+            if time.monotonic() >= collect_at and self._is_current():
+                collect_at = time.monotonic() + _WRITE_SECONDS
+                self._inventory.collect(scheduler.cluster, time.time())
+                self.queued = scheduler.queued_count()
+
+    def _conclude(self, decision: Decision) -> None:
+        self._decisions.add(decision)
+        self._notices.add(decision)
+
+    def _if_leading(self, write: Callable[[], None]) -> None:
+        if self._is_leading():
+            write()
+
+    def _read_policies(self) -> None:
+        policies = current_policies()
+        if policies is not self._policies:
+            self._policies = policies
+            self.mailbox.post(partial(self._set_policies, policies))
+
+    def _set_policies(self, policies: PolicySet, scheduler: Scheduler, now: float) -> None:
+        scheduler.set_policies(policies, now)
+        self._has_policies = True
+
+    def _read_loads(self) -> None:
+        loads = self._load_poller.poll()
+        if loads or not self._has_loads:
+            self.mailbox.post(partial(self._set_loads, loads))
+
+    def _set_loads(self, loads: dict[str, NodeLoad], scheduler: Scheduler, now: float) -> None:
+        for node_name, load in loads.items():
+            scheduler.set_load(node_name, load, now)
+        self._has_loads = True
+
+    def _run_controller(self, controller: Controller[Any]) -> None:
+        def run_once() -> None:
+            seen = self.mailbox.ask(controller.observe, _CONTROLLER_TIMEOUT_SECONDS)
+            controller.act(seen, self._api)
+
+        while not self.has_ended:
+            pause_seconds = _POLL_SECONDS
+            if self.is_scheduling():
+                self._readers.attempt(controller.name, run_once)
+                pause_seconds = controller.every_seconds
+            self._readers.stopping.wait(pause_seconds)
