@@ -1,4 +1,15 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.reports.views import CapacityReportView, capacity_page, report_list
+
+pages = [
+    path("reports/", report_list, name="report-list"),
+    path("reports/<str:name>/", capacity_page, name="capacity-report"),
+]
+api = [
+    path(
+        "tenants/<str:name>/capacity-report/",
+        CapacityReportView.as_view(),
+        name="api-capacity-report",
+    )
+]

@@ -1,0 +1,28 @@
+"""Delete old pods, decisions and holdings."""
+
+from django.db.models import Exists, OuterRef
+
+from console.decisions.models import Decision, Pod
+from console.reports.holdings import prune_pods
+from console.reports.models import HoldingDay
+from console.usage.models import DAY
+from console.usage.report import HISTORY_SECONDS
+
+DECISION_KEPT_SECONDS = 7 * DAY
+
+
+def prune_records(now: float) -> None:
+    prune_pods(now)
+    HoldingDay.objects.filter(start__lt=now - HISTORY_SECONDS - DAY).delete()
+    # A pod's last decision says why it is where it is, so it stays for as long as the pod does.
+    has_pod = Exists(Pod.objects.filter(pk=OuterRef("pod_uid")))
+    has_newer = Exists(
+        Decision.objects.filter(
+            namespace=OuterRef("namespace"),
+            name=OuterRef("name"),
+            pod_uid=OuterRef("pod_uid"),
+            decided_at__gt=OuterRef("decided_at"),
+        )
+    )
+    old = Decision.objects.filter(decided_at__lt=now - DECISION_KEPT_SECONDS)
+    old.filter(~has_pod | has_newer).delete()

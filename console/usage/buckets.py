@@ -1,0 +1,139 @@
+"""A node's history: raw samples for the open five minutes, histograms for all before."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from django.db.models import Q
+
+from console.usage.models import DAY, HOUR, Bucket
+from console.usage.packing import Blob, pack, pack_histograms, unpack, unpack_histograms
+from console.usage.report import HISTORY_SECONDS, Floats
+from scheduling.histogram import Histogram
+
+Histograms = dict[str, Histogram]
+
+FLUSH_SECONDS = 300
+
+
+class Level(NamedTuple):
+    step_seconds: int
+    longest_window_seconds: int
+    kept_seconds: int
+
+
+# Each level is kept longer than the windows that it serves, and than a bucket of the next.
+LEVELS = (
+    Level(60, 2 * HOUR, 3 * HOUR),
+    Level(300, DAY, DAY + 2 * HOUR),
+    Level(HOUR, 31 * DAY, 33 * DAY),
+    Level(DAY, HISTORY_SECONDS, HISTORY_SECONDS + 2 * DAY),
+)
+
+
+def snap(time: float, step_seconds: int) -> int:
+    return int(time // step_seconds) * step_seconds
+
+
+def window_grid(window_seconds: float, now: float) -> tuple[int, int]:
+    """Return a window's start, snapped back to a bucket edge, and the step of its buckets."""
+    window_seconds = min(window_seconds, HISTORY_SECONDS)
+    level = next(level for level in LEVELS if window_seconds <= level.longest_window_seconds)
+    return snap(now - window_seconds, level.step_seconds), level.step_seconds
+
+
+def merge(parts: Iterable[Mapping[str, Histogram]]) -> Histograms:
+    by_stream = defaultdict(list)
+    for part in parts:
+        for stream, histogram in part.items():
+            by_stream[stream].append(histogram)
+    return {stream: Histogram.merged(found) for stream, found in by_stream.items()}
+
+
+class Samples:
+    """Raw samples by stream, each an array of (time, value) rows in no particular order."""
+
+    def __init__(self, streams: Mapping[str, Floats]) -> None:
+        self.streams = {name: rows for name, rows in streams.items() if len(rows)}
+
+    @classmethod
+    def from_bytes(cls, blob: Blob) -> "Samples":
+        parts = unpack(blob).items()
+        return cls({name: np.frombuffer(data, "<f8").reshape(-1, 2) for name, data in parts})
+
+    def to_bytes(self) -> bytes:
+        return pack({name: rows.astype("<f8").tobytes() for name, rows in self.streams.items()})
+
+    def joined(self, other: "Samples") -> "Samples":
+        streams = dict(self.streams)
+        for name, rows in other.streams.items():
+            streams[name] = np.concatenate([streams[name], rows]) if name in streams else rows
+        return Samples(streams)
+
+    def since(self, time: float) -> "Samples":
+        return Samples({name: rows[rows[:, 0] >= time] for name, rows in self.streams.items()})
+
+    def before(self, time: float) -> "Samples":
+        return Samples({name: rows[rows[:, 0] < time] for name, rows in self.streams.items()})
+
+    def histograms(self) -> Histograms:
+        return {name: Histogram.of(rows[:, 1]) for name, rows in self.streams.items()}
+
+    def bucketed(self, step_seconds: int) -> dict[int, Histograms]:
+        """Return the histograms of each bucket, by its start."""
+        buckets: dict[int, Histograms] = defaultdict(dict)
+        for name, rows in self.streams.items():
+            starts = rows[:, 0].astype(np.int64) // step_seconds * step_seconds
+            for start, histogram in Histogram.grouped(rows[:, 1], starts).items():
+                buckets[start][name] = histogram
+        return dict(buckets)
+
+
+def add_to_buckets(node_name: str, samples: Samples, now: float) -> dict[int, Histograms]:
+    """Roll samples up into every level that still keeps their time; return the changed hours.
+
+    As all levels are written together, a late sample needs no second roll-up.
+    """
+    changed: dict[tuple[int, int], Histograms] = {}
+    touched = Q()
+    for step, _, kept_seconds in LEVELS:
+        if buckets := samples.since(snap(now - kept_seconds, step)).bucketed(step):
+            changed.update({(step, start): found for start, found in buckets.items()})
+            touched |= Q(step_seconds=step, start__range=(min(buckets), max(buckets)))
+    if not changed:
+        return {}
+    rows = Bucket.objects.filter(touched, node_name=node_name)
+    for step, start, blob in rows.values_list("step_seconds", "start", "histograms"):
+        if (step, start) in changed:
+            changed[step, start] = merge([changed[step, start], unpack_histograms(blob)])
+    Bucket.objects.bulk_create(
+        [
+            Bucket(
+                node_name=node_name, step_seconds=step, start=start, histograms=pack_histograms(h)
+            )
+            for (step, start), h in changed.items()
+        ],
+        update_conflicts=True,
+        unique_fields=["node_name", "step_seconds", "start"],
+        update_fields=["histograms"],
+    )
+    return {start: found for (step, start), found in changed.items() if step == HOUR}
+
+
+def read_buckets(node_name: str, step_seconds: int, since: int) -> dict[int, Histograms]:
+    rows = Bucket.objects.filter(node_name=node_name, step_seconds=step_seconds, start__gte=since)
+    return {
+        start: unpack_histograms(blob) for start, blob in rows.values_list("start", "histograms")
+    }
+
+
+def read_merged(node_name: str, step_seconds: int, since: int) -> Histograms:
+    """Merge all buckets from `since` on, taking the coarsest that fit."""
+    steps = [level.step_seconds for level in LEVELS if level.step_seconds >= step_seconds]
+    starts = [-(-since // step) * step for step in steps]
+    wanted = Q(step_seconds=steps[-1], start__gte=starts[-1])
+    for step, start, end in zip(steps, starts, starts[1:], strict=False):
+        wanted |= Q(step_seconds=step, start__gte=start, start__lt=end)
+    rows = Bucket.objects.filter(wanted, node_name=node_name)
+    return merge(map(unpack_histograms, rows.values_list("histograms", flat=True)))

@@ -1,0 +1,137 @@
+"""Take in a node's report."""
+
+from collections import defaultdict
+
+import numpy as np
+from django.db import transaction
+from numpy.typing import NDArray
+
+from console.usage.buckets import Samples
+from console.usage.ledger import Ledger
+from console.usage.models import NodeState, NodeSummary, PodBatch
+from console.usage.report import (
+    MAX_ZONES,
+    RESOURCES,
+    Floats,
+    Report,
+    ReportError,
+    check_node_name,
+    parse_report,
+)
+from console.usage.slots import SLOT_SECONDS, pack_slots, slots_of
+from console.usage.summaries import lock_node, save_node
+
+__all__ = ["ReportError", "ingest"]
+
+_RECENT_SECONDS = 30
+
+
+def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = False) -> int:
+    """Store a report and update the node's summary; return how many node samples were new.
+
+    Raises ReportError, and then stores nothing. A node token speaks only for its own pods.
+    """
+    check_node_name(node_name)
+    parsed = parse_report(report, now)
+    if parsed is None:
+        return 0
+    # The whole seconds at which each sample starts, then that at which the last one ends.
+    edges = np.append(parsed.times, parsed.times[-1] + parsed.interval_seconds).astype(np.int64)
+    with transaction.atomic():
+        state, summary = lock_node(node_name)
+        ledger = Ledger(node_name, int(edges[0]), int(edges[-1]))
+        fresh = _claim_samples(ledger, parsed, edges)
+        uids, slots = _claim_pods(ledger, parsed, edges)
+        if not fresh.streams and not uids:
+            return 0
+        ledger.save()
+        if uids:
+            PodBatch.objects.create(
+                node_name=node_name,
+                is_node_token=is_node_token,
+                received_at=now,
+                due_at=now,
+                uids=uids,
+                first_slot=int(edges[0]) // SLOT_SECONDS,
+                slots=pack_slots(np.concatenate(slots)),
+            )
+        tail = Samples.from_bytes(state.tail).joined(fresh)
+        _note_zones(summary, parsed)
+        _note_recent(state, summary, parsed, tail)
+        # A report that waited for the lock must not slide the window back.
+        save_node(state, summary, tail, max(now, summary.updated_at))
+    return max(len(fresh.streams.get(resource, ())) for resource in RESOURCES)
+
+
+def _claim_samples(ledger: Ledger, report: Report, edges: NDArray[np.int64]) -> Samples:
+    """Return the node's and zones' samples for whose second there was none before."""
+    offsets = edges[:-1] - edges[0]
+    streams = {}
+    for name, values in report.streams.items():
+        wanted = np.zeros(edges[-1] - edges[0], bool)
+        wanted[offsets] = ~np.isnan(values)
+        is_new = ledger.claim(name, wanted)[offsets]
+        streams[name] = np.column_stack([report.times, values])[is_new]
+    return Samples(streams)
+
+
+def _claim_pods(
+    ledger: Ledger, report: Report, edges: NDArray[np.int64]
+) -> tuple[list[str], list[Floats]]:
+    """Return the pods that have new seconds, and their usage over those seconds."""
+    lengths = np.diff(edges)
+    # The ledger gives pods with one history the same mask, so they are summed in one go.
+    masks, alike = {}, defaultdict(list)
+    for uid, values in report.pods.items():
+        mask = ledger.claim(f"pod {uid}", (~np.isnan(values).all(axis=0)).repeat(lengths))
+        masks[id(mask)] = mask
+        alike[id(mask)].append(uid)
+    uids, slots = [], []
+    for key, group in alike.items():
+        if masks[key].any():
+            uids += group
+            slots.append(slots_of(np.array([report.pods[uid] for uid in group]), edges, masks[key]))
+    return uids, slots
+
+
+def _note_zones(summary: NodeSummary, report: Report) -> None:
+    is_newest = report.times[-1] >= summary.sampled_at
+    for name, (cpu_milli, memory_bytes) in report.zone_capacities.items():
+        if is_newest or name not in summary.zones:
+            summary.zones[name] = {
+                "cpu_capacity_milli": cpu_milli,
+                "memory_capacity_bytes": memory_bytes,
+            }
+    if len(summary.zones) > MAX_ZONES:
+        raise ReportError("zones", f"this would give the node more than {MAX_ZONES} zones")
+
+
+def _note_recent(state: NodeState, summary: NodeSummary, report: Report, tail: Samples) -> None:
+    """Follow the newest samples. History that is loaded later moves nothing back."""
+    if newer := _recent_mean(tail.streams.get("cpu"), state.cpu_sampled_at):
+        state.cpu_sampled_at, summary.cpu_recent_milli = newer
+    if newer := _recent_mean(tail.streams.get("memory"), state.memory_sampled_at):
+        state.memory_sampled_at, summary.memory_recent_bytes = newer
+    if report.times[-1] >= max(state.cpu_sampled_at or 0, state.memory_sampled_at or 0):
+        summary.pods = _recent_pods(report)
+
+
+def _recent_mean(rows: Floats | None, sampled_at: float | None) -> tuple[float, float] | None:
+    if rows is None:
+        return None
+    times, values = rows.T
+    newest = float(times.max())
+    if sampled_at is not None and newest <= sampled_at:
+        return None
+    return newest, float(values[times > newest - _RECENT_SECONDS].mean())
+
+
+def _recent_pods(report: Report) -> dict[str, list[float]]:
+    if not report.pods:
+        return {}
+    first = report.times.searchsorted(report.times[-1] - _RECENT_SECONDS, "right")
+    values = np.array([samples[:, first:] for samples in report.pods.values()])
+    counts = (~np.isnan(values)).sum(axis=2)
+    means = (np.nansum(values, axis=2) / np.maximum(counts, 1)).round(1).tolist()
+    rows = zip(report.pods, means, counts.all(axis=1), strict=True)
+    return {uid: mean for uid, mean, is_measured in rows if is_measured}

@@ -1,0 +1,70 @@
+"""Remember which seconds a node has reported, so that each counts once."""
+
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from console.usage.models import DAY, LedgerDay
+from console.usage.packing import compress, pack, unpack
+
+Mask = NDArray[np.bool_]
+
+
+class Ledger:
+    """The seconds `first` up to `end` of one node. Use it while holding the node's lock.
+
+    A series' day is stored as the lengths of its alternating unreported and reported runs.
+    """
+
+    def __init__(self, node_name: str, first: int, end: int) -> None:
+        self._node_name = node_name
+        self._first, self._end = first, end
+        self._days: dict[int, dict[str, bytes]] = {
+            start: {} for start in range(first // DAY * DAY, end, DAY)
+        }
+        rows = LedgerDay.objects.filter(node_name=node_name, start__in=list(self._days))
+        for start, runs in rows.values_list("start", "runs"):
+            self._days[start] = unpack(zlib.decompress(runs))
+        # Most of a node's series have the same history and the same gaps.
+        self._claims: dict[tuple[bytes, ...], tuple[Mask, list[bytes]]] = {}
+        self._is_changed = False
+
+    def claim(self, series: str, wanted: Mask) -> Mask:
+        """Record the wanted seconds, and return those of them that are new."""
+        before = [day.get(series, b"") for day in self._days.values()]
+        key = (np.packbits(wanted).tobytes(), *before)
+        if key not in self._claims:
+            self._claims[key] = self._claim(wanted, before)
+        fresh, after = self._claims[key]
+        for day, old, new in zip(self._days.values(), before, after, strict=True):
+            if new != old:
+                day[series] = new
+                self._is_changed = True
+        return fresh
+
+    def save(self) -> None:
+        if self._is_changed:
+            LedgerDay.objects.bulk_create(
+                [
+                    LedgerDay(node_name=self._node_name, start=start, runs=compress(pack(day)))
+                    for start, day in self._days.items()
+                ],
+                update_conflicts=True,
+                unique_fields=["node_name", "start"],
+                update_fields=["runs"],
+            )
+
+    def _claim(self, wanted: Mask, before: list[bytes]) -> tuple[Mask, list[bytes]]:
+        fresh, after = wanted.copy(), []
+        for start, runs in zip(self._days, before, strict=True):
+            low, high = max(start, self._first), min(start + DAY, self._end)
+            part = fresh[low - self._first : high - self._first]
+            edges = np.frombuffer(runs, "<i4").cumsum()
+            if len(edges) and edges[-1] > low - start:
+                part &= edges.searchsorted(np.arange(low - start, high - start), "right") % 2 == 0
+            new_edges = np.diff(part, prepend=False, append=False).nonzero()[0] + (low - start)
+            # The new runs overlap no old one, so an edge that both have is where two runs join.
+            edges = np.setxor1d(edges, new_edges, assume_unique=True)
+            after.append(np.diff(edges, prepend=0).astype("<i4").tobytes())
+        return fresh, after

@@ -1,0 +1,138 @@
+"""Measured usage. Times are Unix seconds; rows name their node, which may not be known yet."""
+
+import time
+from typing import NamedTuple
+
+from django.db import models
+
+HOUR = 3600
+DAY = 86400
+HEAT_MAP_HOURS = 24
+
+
+class HourlyP99(NamedTuple):
+    """One figure an hour, oldest first and the current hour last; None without samples."""
+
+    cpu_milli: list[float | None]
+    memory_bytes: list[float | None]
+
+
+class NodeSummary(models.Model):
+    """A node's load over the window of its threshold, for the scheduler and for lists."""
+
+    node_name = models.CharField(max_length=253, primary_key=True)
+    # Rises with every write, so that pollers need not trust clocks or the order of commits.
+    revision = models.BigIntegerField(default=0)
+    sampled_at = models.FloatField(default=0)
+    updated_at = models.FloatField(default=0)
+    window_seconds = models.FloatField(default=0)
+    # {aggregation: [cpu_milli, memory_bytes]}; empty unless the window holds samples of both.
+    aggregates = models.JSONField(default=dict)
+    cpu_p99_milli = models.FloatField(null=True)
+    memory_p99_bytes = models.FloatField(null=True)
+    cpu_recent_milli = models.FloatField(null=True)
+    memory_recent_bytes = models.FloatField(null=True)
+    # {zone: {"cpu_capacity_milli", "memory_capacity_bytes", "cpu_p99_milli", "memory_p99_bytes"}}
+    zones = models.JSONField(default=dict)
+    # {pod UID: [cpu_milli, memory_bytes]}, the mean of the newest half minute.
+    pods = models.JSONField(default=dict)
+    # {hours since the epoch: [cpu_milli or None, memory_bytes or None]}
+    hourly = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return self.node_name
+
+    def hourly_p99(self, now: float | None = None) -> HourlyP99:
+        """Return the p99 of each of the last 24 clock hours."""
+        end = int((time.time() if now is None else now) // HOUR) + 1
+        hours = [self.hourly.get(str(h), (None, None)) for h in range(end - HEAT_MAP_HOURS, end)]
+        return HourlyP99([cpu for cpu, _ in hours], [memory for _, memory in hours])
+
+
+class NodeState(models.Model):
+    """What ingestion carries between a node's reports. Its row lock orders all their writes."""
+
+    node_name = models.CharField(max_length=253, primary_key=True)
+    # Raw samples that are in no bucket yet.
+    tail = models.BinaryField(default=b"")
+    # Rises whenever samples move from the tail into buckets.
+    flush_count = models.BigIntegerField(default=0)
+    cpu_sampled_at = models.FloatField(null=True)
+    memory_sampled_at = models.FloatField(null=True)
+    # The buckets of the governing window and of the current hour, merged, and what they span.
+    cached_window = models.BinaryField(default=b"")
+    cached_hour = models.BinaryField(default=b"")
+    cache_key = models.CharField(max_length=80, default="")
+
+    def __str__(self) -> str:
+        return self.node_name
+
+
+class Bucket(models.Model):
+    """The histograms of a node and its zones over one minute, five minutes, hour or day."""
+
+    pk = models.CompositePrimaryKey("node_name", "step_seconds", "start")
+    node_name = models.CharField(max_length=253)
+    step_seconds = models.IntegerField()
+    start = models.BigIntegerField()
+    histograms = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["step_seconds", "start"], name="bucket_by_age")]
+
+    def __str__(self) -> str:
+        return f"{self.node_name} at {self.start} for {self.step_seconds} s"
+
+
+class LedgerDay(models.Model):
+    """The seconds of one UTC day that a node has reported, for each of its series."""
+
+    pk = models.CompositePrimaryKey("node_name", "start")
+    node_name = models.CharField(max_length=253)
+    start = models.BigIntegerField(db_index=True)
+    runs = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.node_name} at {self.start}"
+
+
+class PodBatch(models.Model):
+    """One report's pod usage, waiting to be folded into workloads and namespaces."""
+
+    node_name = models.CharField(max_length=253)
+    is_node_token = models.BooleanField()
+    received_at = models.FloatField()
+    due_at = models.FloatField(db_index=True)
+    uids = models.JSONField()
+    first_slot = models.BigIntegerField()
+    slots = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.node_name} at {self.received_at}"
+
+
+class UsageDay(models.Model):
+    """One UTC day of a workload's usage in five-minute slots; workload "" is its namespace."""
+
+    pk = models.CompositePrimaryKey("namespace", "workload", "start")
+    namespace = models.CharField(max_length=63)
+    workload = models.CharField(max_length=320, blank=True)
+    start = models.BigIntegerField(db_index=True)
+    slots = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.workload} at {self.start}"
+
+
+class JobLock(models.Model):
+    """A row for a batch job to lock, so that two workers never run it at once."""
+
+    name = models.CharField(max_length=32, primary_key=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def hold(cls, name: str) -> None:
+        """Wait for the lock, and keep it until the current transaction ends."""
+        cls.objects.select_for_update().get_or_create(name=name)

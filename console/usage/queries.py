@@ -1,0 +1,108 @@
+"""Read measured usage."""
+
+from typing import Any, NamedTuple
+
+from console.decisions.models import Pod
+from console.nodes.models import Node
+from console.usage.buckets import Histograms, Samples, merge, read_buckets, window_grid
+from console.usage.models import NodeState, NodeSummary
+from console.usage.report import RESOURCES, Floats, stream_name
+from console.usage.slots import POD_SECONDS, mean_use, measured_seconds
+from console.usage.workloads import read_slots
+from scheduling.load import Usage
+from scheduling.policy import AGGREGATIONS
+
+
+class UnknownZoneError(LookupError):
+    """The node has never reported a zone of that name."""
+
+
+class WorkloadSeries(NamedTuple):
+    """Five-minute means, with NaN for a gap. `times` holds the start of each slot."""
+
+    times: Floats
+    cpu_milli_per_pod: Floats
+    memory_bytes_per_pod: Floats
+    cpu_milli_total: Floats
+    memory_bytes_total: Floats
+
+
+def utilization(
+    node: Node, window_seconds: float, now: float, zone: str | None = None
+) -> dict[str, Any]:
+    """Return a node's or zone's figures over a window, and for each of its buckets, in percent."""
+    sizes = _sizes(node, zone)
+    since, step_seconds = window_grid(window_seconds, now)
+    buckets, newest = _read_history(node.name, step_seconds, since)
+    # A node whose clock is a little ahead has samples after now.
+    until = max(now, newest)
+
+    def figures(histograms: Histograms) -> dict[str, dict[str, float] | None]:
+        found: dict[str, dict[str, float] | None] = dict.fromkeys(RESOURCES)
+        for resource, size in zip(RESOURCES, sizes, strict=True):
+            if size and (histogram := histograms.get(stream_name(resource, zone))):
+                values = histogram.aggregates().items()
+                found[resource] = {name: round(100 * value / size, 3) for name, value in values}
+        return found
+
+    starts = range(since, int(until) + 1, step_seconds)
+    whole = figures(merge(buckets[start] for start in starts if start in buckets))
+    return {
+        "node": node.name,
+        "zone": zone,
+        "from": since,
+        "to": until,
+        "step": step_seconds,
+        **{resource: found or dict.fromkeys(AGGREGATIONS) for resource, found in whole.items()},
+        "series": [{"time": start, **figures(buckets.get(start, {}))} for start in starts],
+    }
+
+
+def zones_of(node_name: str) -> list[str]:
+    """Return the names of the zones that a node has reported, numbers in numeric order."""
+    return sorted(_zones(node_name), key=lambda name: (len(name), name))
+
+
+def pod_usage(uid: str) -> Usage | None:
+    """Return a pod's mean use over the last half minute that its node reported, if measured."""
+    node_name = Pod.objects.filter(pk=uid).values("node_name")
+    pods = NodeSummary.objects.filter(pk__in=node_name).values_list("pods", flat=True).first()
+    return Usage(*pods[uid]) if pods and uid in pods else None
+
+
+def workload_series(namespace: str, workload: str, start: float, end: float) -> WorkloadSeries:
+    """Return a workload's use in every five-minute slot that touches a period."""
+    times, slots = read_slots([namespace], workload, start, end)
+    per_pod = mean_use(slots, slots[:, POD_SECONDS])
+    total = mean_use(slots, measured_seconds(slots))
+    return WorkloadSeries(times, per_pod[:, 0], per_pod[:, 1], total[:, 0], total[:, 1])
+
+
+def _zones(node_name: str) -> dict[str, dict[str, float]]:
+    return NodeSummary.objects.filter(pk=node_name).values_list("zones", flat=True).first() or {}
+
+
+def _sizes(node: Node, zone: str | None) -> tuple[float, float]:
+    if zone is None:
+        return node.cpu_allocatable_milli, node.memory_allocatable_bytes
+    zones = _zones(node.name)
+    if zone not in zones:
+        known = ", ".join(sorted(zones)) or "none"
+        raise UnknownZoneError(f"{node.name} has reported no such zone; its zones: {known}")
+    return zones[zone]["cpu_capacity_milli"], zones[zone]["memory_capacity_bytes"]
+
+
+def _read_history(
+    node_name: str, step_seconds: int, since: int
+) -> tuple[dict[int, Histograms], float]:
+    """Return the buckets with the raw tail merged in, and the time of the tail's last sample."""
+    states = NodeState.objects.filter(pk=node_name)
+    while state := states.values_list("flush_count", "tail").first():
+        buckets = read_buckets(node_name, step_seconds, since)
+        # A flush between the two reads would have put the same samples in both.
+        if states.filter(flush_count=state[0]).exists():
+            tail = Samples.from_bytes(state[1]).since(since)
+            for start, histograms in tail.bucketed(step_seconds).items():
+                buckets[start] = merge([buckets.get(start, {}), histograms])
+            return buckets, max((float(r[:, 0].max()) for r in tail.streams.values()), default=0)
+    return {}, 0

@@ -1,0 +1,22 @@
+"""Delete usage that is older than its level keeps."""
+
+from django.db import transaction
+
+from console.usage.buckets import LEVELS
+from console.usage.models import DAY, Bucket, LedgerDay, NodeState, NodeSummary, UsageDay
+from console.usage.report import HISTORY_SECONDS
+from console.usage.workloads import WHOLE_NAMESPACE, WORKLOAD_KEPT_SECONDS
+
+
+def prune_usage(now: float) -> None:
+    for step, _, kept_seconds in LEVELS:
+        Bucket.objects.filter(step_seconds=step, start__lt=now - kept_seconds - step).delete()
+    oldest = now - HISTORY_SECONDS - DAY
+    LedgerDay.objects.filter(start__lt=oldest).delete()
+    UsageDay.objects.filter(start__lt=oldest).delete()
+    workloads = UsageDay.objects.exclude(workload=WHOLE_NAMESPACE)
+    workloads.filter(start__lt=now - WORKLOAD_KEPT_SECONDS - DAY).delete()
+    with transaction.atomic():
+        silent = NodeSummary.objects.filter(updated_at__lt=oldest)
+        NodeState.objects.filter(pk__in=silent.values("pk")).delete()
+        silent.delete()

@@ -1,0 +1,89 @@
+"""The REST routes that take reports and give utilization."""
+
+import time
+
+from django.core.exceptions import PermissionDenied
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console.accounts.access import Permission
+from console.agents import exchange
+from console.api.views import ApiView
+from console.nodes.models import Node
+from console.policies.store import current_policies
+from console.usage import schemas
+from console.usage.ingest import ReportError, ingest
+from console.usage.models import DAY
+from console.usage.queries import UnknownZoneError, utilization
+from console.usage.report import HISTORY_SECONDS
+from scheduling.policy import parse_duration
+
+
+class ReportsView(ApiView):
+    permissions = {"POST": Permission.REPORT}
+    max_body_bytes = 8 << 20
+
+    @extend_schema(
+        summary="Report a node's raw samples",
+        tags=["nodes"],
+        request={"application/json": schemas.REPORT},
+        responses={200: schemas.REPORT_REPLY},
+    )
+    def post(self, request: Request, name: str) -> Response:
+        is_node_token = self.actor.role == "node"
+        if is_node_token and self.actor.node != name:
+            raise PermissionDenied(
+                f"This token is for the node {self.actor.node}, and may not report for another."
+            )
+        report = request.data
+        agent_part = report.get("agent") if isinstance(report, dict) else None
+        if agent_part is not None:
+            try:
+                exchange.check_agent_part(agent_part)
+            except ValueError as error:
+                raise ValidationError({"agent": [str(error)]}) from None
+        try:
+            accepted = ingest(name, report, time.time(), is_node_token=is_node_token)
+        except ReportError as error:
+            raise ValidationError({error.field: [error.problem]}) from None
+        address = request.META.get("REMOTE_ADDR", "")
+        answer = exchange.answer_report(name, agent_part, address, is_node_token)
+        return Response({"accepted": accepted, **answer})
+
+
+class UtilizationView(ApiView):
+    permissions = {"GET": Permission.READ_CLUSTER}
+
+    @extend_schema(
+        summary="A node's or NUMA zone's utilization over a window",
+        tags=["nodes"],
+        parameters=[
+            OpenApiParameter("window", description="Like 5m or 7d. Default: its threshold's."),
+            OpenApiParameter("zone", description="A NUMA zone. Default: the whole node."),
+        ],
+        responses={200: schemas.UTILIZATION},
+    )
+    def get(self, request: Request, name: str) -> Response:
+        node = Node.objects.filter(pk=name).first()
+        if node is None:
+            raise NotFound("The cluster has no node of that name.")
+        window_seconds = _window_seconds(request.query_params.get("window"), node)
+        zone = request.query_params.get("zone") or None
+        try:
+            return Response(utilization(node, window_seconds, time.time(), zone))
+        except UnknownZoneError as error:
+            raise NotFound({"zone": [str(error)]}) from None
+
+
+def _window_seconds(text: str | None, node: Node) -> float:
+    if not text:
+        return current_policies().threshold_for(node.labels).window_seconds
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise ValidationError({"window": [str(error)]}) from None
+    if not 0 < seconds <= HISTORY_SECONDS:
+        raise ValidationError({"window": [f"must be from 1s to {HISTORY_SECONDS // DAY}d"]})
+    return seconds

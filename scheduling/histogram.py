@@ -1,0 +1,131 @@
+"""Mergeable histograms of absolute values, in logarithmic bins."""
+
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["PERCENTILES", "Histogram"]
+
+PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99}
+
+# A bin's middle is within 0.1% of every value in it: half a point at 500% of a node's size.
+_LOG_BIN_WIDTH = 0.002
+# Bin 0 holds everything smaller than this, and reads as zero.
+_SMALLEST = 1e-3
+_BIN_COUNT = 1 << 16
+_HEADER = struct.Struct("<ddd")
+
+
+def _bins_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    scaled = np.log(np.maximum(values, _SMALLEST) / _SMALLEST) / _LOG_BIN_WIDTH
+    return np.minimum(np.ceil(scaled), _BIN_COUNT - 1).astype(np.int64)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Histogram:
+    """At least one sample. No samples is no histogram, so that a gap cannot read as zero."""
+
+    bins: NDArray[np.uint16]
+    counts: NDArray[np.uint32]
+    total: float
+    lowest: float
+    highest: float
+
+    @classmethod
+    def grouped(
+        cls, values: NDArray[np.float64], groups: NDArray[np.int64]
+    ) -> dict[int, "Histogram"]:
+        """Return a histogram for each distinct group number, in one pass over all the values."""
+        if not len(values):
+            return {}
+        order = np.lexsort((values, groups))
+        values, groups = values[order], groups[order]
+        keys = groups * _BIN_COUNT + _bins_of(values)
+        key_edges = _run_edges(keys)
+        bins = (keys[key_edges[:-1]] % _BIN_COUNT).astype(np.uint16)
+        counts = (key_edges[1:] - key_edges[:-1]).astype(np.uint32)
+        edges = _run_edges(groups)
+        cuts = key_edges.searchsorted(edges).tolist()
+        rows = zip(
+            groups[edges[:-1]].tolist(),
+            map(slice, cuts, cuts[1:]),
+            np.add.reduceat(values, edges[:-1]).tolist(),
+            values[edges[:-1]].tolist(),
+            values[edges[1:] - 1].tolist(),
+            strict=True,
+        )
+        return {group: cls(bins[part], counts[part], *rest) for group, part, *rest in rows}
+
+    @classmethod
+    def of(cls, values: NDArray[np.float64]) -> "Histogram":
+        """Return the histogram of one or more finite values, none negative."""
+        if not len(values):
+            raise ValueError("a histogram needs at least one value")
+        return cls.grouped(values, np.zeros(len(values), np.int64))[0]
+
+    @classmethod
+    def merged(cls, parts: Sequence["Histogram"]) -> "Histogram":
+        """Return what `of` would give for all the samples behind one or more histograms."""
+        if len(parts) == 1:
+            return parts[0]
+        bins = np.concatenate([part.bins for part in parts])
+        first = bins.min()
+        dense = np.bincount(bins - first, np.concatenate([part.counts for part in parts]))
+        used = dense.nonzero()[0]
+        return cls(
+            (used + first).astype(np.uint16),
+            dense[used].astype(np.uint32),
+            sum(part.total for part in parts),
+            min(part.lowest for part in parts),
+            max(part.highest for part in parts),
+        )
+
+    def percentiles(self, percents: Iterable[int]) -> list[float]:
+        """Return nearest-rank percentiles."""
+        reached = self.counts.cumsum(dtype=np.int64)
+        count = int(reached[-1])
+        ranks = [max(1, -(-percent * count // 100)) for percent in percents]
+        bins = self.bins[reached.searchsorted(ranks)].tolist()
+        return [
+            self.highest if rank == count else self._value_of(index)
+            for rank, index in zip(ranks, bins, strict=True)
+        ]
+
+    def aggregates(self) -> dict[str, float]:
+        """Return avg, p50, p90, p95, p99 and max. The first and the last are exact."""
+        return {
+            "avg": self.total / int(self.counts.sum()),
+            **dict(zip(PERCENTILES, self.percentiles(PERCENTILES.values()), strict=True)),
+            "max": self.highest,
+        }
+
+    def to_bytes(self) -> bytes:
+        return (
+            _HEADER.pack(self.total, self.lowest, self.highest)
+            + self.counts.astype("<u4", copy=False).tobytes()
+            + self.bins.astype("<u2", copy=False).tobytes()
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Histogram":
+        size = (len(data) - _HEADER.size) // 6
+        return cls(
+            np.frombuffer(data, "<u2", size, _HEADER.size + 4 * size),
+            np.frombuffer(data, "<u4", size, _HEADER.size),
+            *_HEADER.unpack_from(data),
+        )
+
+    def _value_of(self, index: int) -> float:
+        middle = _SMALLEST * math.exp((index - 0.5) * _LOG_BIN_WIDTH) if index else 0.0
+        return min(max(middle, self.lowest), self.highest)
+
+
+def _run_edges(ordered: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Return where each run of equal numbers starts, then where the last one ends."""
+    is_edge = np.ones(len(ordered) + 1, bool)
+    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    return is_edge.nonzero()[0]

@@ -1,0 +1,41 @@
+"""Builders for reports and for the inventory rows that usage refers to."""
+
+from console.decisions.models import Pod
+from console.nodes.models import Node
+
+GIB = 2**30
+MIDNIGHT = 1_790_035_200
+NOW = MIDNIGHT + 12 * 3600 + 130
+
+
+def add_node(name="n1", cores=10, **fields):
+    return Node.objects.create(
+        name=name, cpu_allocatable_milli=cores * 1000, memory_allocatable_bytes=10 * GIB, **fields
+    )
+
+
+def add_pod(uid, cores=1, **fields):
+    defaults = {"namespace": "shop", "node_name": "n1", "workload": "Deployment/web"}
+    return Pod.objects.create(
+        uid=uid,
+        name=uid,
+        cpu_request_milli=cores * 1000,
+        memory_request_bytes=cores * GIB,
+        **defaults | fields,
+    )
+
+
+def samples(cores):
+    """As many GiB as cores, so that one expected figure serves both."""
+    return {"cpuCores": cores, "memoryBytes": [None if c is None else c * GIB for c in cores]}
+
+
+def make_report(start, cores, interval=1, zones=None, pods=None):
+    size = {"cpuCapacityCores": 5, "memoryCapacityBytes": 5 * GIB}
+    return {
+        "start": start,
+        "interval": interval,
+        **samples(cores),
+        "zones": {name: size | samples(values) for name, values in (zones or {}).items()},
+        "pods": {uid: samples(values) for uid, values in (pods or {}).items()},
+    }
