@@ -14,10 +14,8 @@ from sqlalchemy import Engine, create_engine
 from sqlalchemy.pool import QueuePool
 
 _BUSY_TIMEOUT_SECONDS = 5
-_OLDEST_MESSAGE = (
-    "SELECT m.id, m.payload FROM kombu_message m JOIN kombu_queue q ON q.id = m.queue_id"
-    " WHERE q.name = ? ORDER BY m.id LIMIT 1"
-)
+_IN_QUEUE = "FROM kombu_message m JOIN kombu_queue q ON q.id = m.queue_id WHERE q.name = ?"
+_OLDEST_MESSAGE = f"SELECT m.id, m.payload {_IN_QUEUE} ORDER BY m.id LIMIT 1"
 
 
 class Channel(stock.Channel):
@@ -67,6 +65,9 @@ class Channel(stock.Channel):
             if self._execute("DELETE FROM kombu_message WHERE id = ?", row[0])[1]:
                 return json.loads(row[1])
         raise Empty
+
+    def _size(self, queue: str) -> int:
+        return int(self._execute(f"SELECT count(*) {_IN_QUEUE}", queue)[0][0])
 
 
 class Transport(stock.Transport):

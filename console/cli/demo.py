@@ -32,10 +32,13 @@ def command(host: str, port: int, data_dir: Path | None) -> None:
     with data_folder.sole_use(folder):
         startup.load_django(folder, host)
 
-        from console.demo.documents import seed_documents
+        from console.demo import POLICY_FILE
+        from console.policies.files import read_documents
+        from console.policies.services import seed
 
         with startup.migrated_database():
-            seed_documents()
-            password = startup.create_first_login() or startup.renew_login()
+            seed("enforce", read_documents(POLICY_FILE))
+            # Only its hash is kept, so the last run's password cannot be shown again.
+            password = startup.admin_password(renew=True)
             startup.announce("The Loadline demo (a simulated cluster)", listener, password)
         services.run(listener, web_workers=2)

@@ -4,7 +4,6 @@ import errno
 import fcntl
 import gc
 import os
-import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,30 +89,13 @@ def _set_up_lock() -> Iterator[None]:
         os.close(lock)
 
 
-def create_first_login() -> str | None:
-    """Return the new admin's password, or None if the database has logins already."""
-    from django.contrib.auth import get_user_model
+def admin_password(*, renew: bool) -> str | None:
+    """Make the admin login and return its password; None if there are logins to leave alone."""
+    from django.contrib.auth.models import User
 
     from console.accounts.services import create_login
 
-    if get_user_model().objects.exists():
-        return None
-    return create_login(_ADMIN_NAME, "admin")
-
-
-def renew_login() -> str:
-    """Give the admin a new password: only its hash is kept, so the old one cannot be shown."""
-    from django.contrib.auth import get_user_model
-
-    from console.accounts.services import create_login
-
-    user = get_user_model().objects.filter(username=_ADMIN_NAME).first()
-    if user is None:
-        return create_login(_ADMIN_NAME, "admin")
-    password = secrets.token_urlsafe(15)
-    user.set_password(password)
-    user.save(update_fields=["password"])
-    return password
+    return create_login(_ADMIN_NAME, "admin") if renew or not User.objects.exists() else None
 
 
 def announce(title: str, listener: socket.socket, password: str | None) -> None:

@@ -72,5 +72,5 @@ def command(
             seed(mode, documents)
         except PolicyError as error:
             raise BadInput(f"{policy}: {error}") from None
-        startup.announce("Loadline", listener, startup.create_first_login())
+        startup.announce("Loadline", listener, startup.admin_password(renew=False))
     services.run(listener, web_workers)

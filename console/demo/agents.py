@@ -1,0 +1,62 @@
+"""Simulated agents. They enter the console just behind its HTTP layer."""
+
+import hashlib
+import json
+
+from console.agents.exchange import answer_report
+from console.demo.cluster import PODS, SimulatedCluster
+from console.demo.samples import report_for
+from console.runtime.cluster_api import Raw
+from console.usage.ingest import ingest
+
+HISTORY_INTERVAL_SECONDS = 60
+_LIVE_INTERVAL_SECONDS = 10
+_LONGEST_BACKLOG_SECONDS = 3600
+
+
+class SimulatedAgent:
+    def __init__(self, cluster: SimulatedCluster, node_name: str, history_end: int) -> None:
+        self.node_name = node_name
+        self._cluster = cluster
+        self._history_end = self._reported_until = history_end
+        self._status: Raw = {"facts": {"cgroupVersion": "v2 (simulated)"}}
+
+    def report_history(self, from_seconds_ago: int, to_seconds_ago: int, now: float) -> None:
+        start, end = self._history_end - from_seconds_ago, self._history_end - to_seconds_ago
+        self._report(start, end, HISTORY_INTERVAL_SECONDS, now)
+
+    def report_news(self, now: float) -> None:
+        end = (int(now) // _LIVE_INTERVAL_SECONDS + 1) * _LIVE_INTERVAL_SECONDS
+        # After the machine has slept there is a gap, as there would be with a real agent.
+        start = max(self._reported_until, end - _LONGEST_BACKLOG_SECONDS)
+        if start < end:
+            self._report(start, end, _LIVE_INTERVAL_SECONDS, now)
+            self._reported_until = end
+        self.confirm_config()
+
+    def confirm_config(self) -> None:
+        """Fetch the node's config and, if it is new, say that it was applied."""
+        body = self._exchange()
+        config = json.loads(body)
+        identity = {
+            "epoch": config["epoch"],
+            "revision": config["revision"],
+            "digest": hashlib.sha256(body.encode()).hexdigest(),
+        }
+        if identity == self._status.get("applied"):
+            return
+        controls = [
+            {"pod": uid, "control": control, "wanted": str(value), "actual": str(value)}
+            for uid, pod in config["pods"].items()
+            for control, value in pod["controls"].items()
+        ]
+        self._status |= {"received": identity, "applied": identity, "controls": controls}
+        self._exchange()
+
+    def _exchange(self) -> str:
+        reply = answer_report(self.node_name, self._status, None, is_node_token=True)
+        return str(reply["config"]["body"])
+
+    def _report(self, start: int, end: int, interval: int, now: float) -> None:
+        pods = [p for p in self._cluster.items(PODS) if p["spec"].get("nodeName") == self.node_name]
+        ingest(self.node_name, report_for(self.node_name, pods, start, end, interval), now)

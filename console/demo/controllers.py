@@ -1,0 +1,67 @@
+"""The cluster as it is found, and the controllers that add and remove its pods."""
+
+import random
+from collections import Counter
+
+from console.demo import objects
+from console.demo.cluster import PODS, SimulatedCluster
+from console.demo.workloads import (
+    BY_NAME,
+    DAY_SECONDS,
+    DEPLOYMENTS,
+    JOBS,
+    THUMBNAILER,
+    TRANSCODER,
+    stable_hash,
+)
+
+_FIRST_PODS_AGE_SECONDS = 9 * DAY_SECONDS
+_JOB_EVERY_SECONDS = 15
+_SHORTEST_JOB_SECONDS = 45
+_LONGEST_JOB_SECONDS = 150
+
+
+def populate(cluster: SimulatedCluster, now: float) -> None:
+    """Add the nodes, and the pods that a scheduler which sees only requests left on them."""
+    for name in sorted({workload.namespace for workload in BY_NAME.values()}):
+        cluster.put(objects.namespace(name))
+    for name in objects.NODE_NAMES:
+        cluster.put(objects.node(name))
+    started_at = now - _FIRST_PODS_AGE_SECONDS
+    cluster.put(objects.pod(TRANSCODER, "0", started_at, objects.HOT_NODE))
+    cluster.put(objects.pod(THUMBNAILER, "0", started_at, objects.COOL_MEDIA_NODE))
+    chance = random.Random(0)
+    requested_cores = {n: 0.0 for n in objects.NODE_NAMES if objects.pool_of(n) == "general"}
+    for workload in DEPLOYMENTS:
+        if workload.pool != "general":
+            continue
+        candidates = list(requested_cores)
+        for serial in range(workload.replicas):
+            name = min(chance.sample(candidates, 4), key=requested_cores.__getitem__)
+            if workload.one_per_node:
+                candidates.remove(name)
+            requested_cores[name] += workload.request_cores
+            cluster.put(objects.pod(workload, str(serial), started_at, name))
+
+
+def replace_missing_replicas(cluster: SimulatedCluster, now: float) -> None:
+    counts = Counter(objects.workload_of(pod).name for pod in cluster.items(PODS))
+    for workload in DEPLOYMENTS:
+        for serial in range(counts[workload.name], workload.replicas):
+            cluster.put(objects.pod(workload, f"{serial}@{now}", now))
+
+
+def run_jobs(cluster: SimulatedCluster, now: float) -> None:
+    """Jobs come and go by the clock, on a timetable that is the same in every run."""
+    due = {}
+    newest = int(now // _JOB_EVERY_SECONDS)
+    for slot in range(newest - _LONGEST_JOB_SECONDS // _JOB_EVERY_SECONDS, newest + 1):
+        extra_seconds = stable_hash(str(slot)) % (_LONGEST_JOB_SECONDS - _SHORTEST_JOB_SECONDS)
+        if now < slot * _JOB_EVERY_SECONDS + _SHORTEST_JOB_SECONDS + extra_seconds:
+            pod = objects.pod(JOBS[slot % len(JOBS)], str(slot), now)
+            due[pod["metadata"]["uid"]] = pod
+    for pod in cluster.items(PODS):
+        if objects.workload_of(pod) in JOBS and due.pop(pod["metadata"]["uid"], None) is None:
+            cluster.delete(pod)
+    for pod in due.values():
+        cluster.put(pod)

@@ -1,0 +1,98 @@
+"""The simulated cluster's machines, and its objects as the Kubernetes API would give them."""
+
+import uuid
+from datetime import UTC, datetime
+
+from console.demo.workloads import BY_NAME, Workload, stable_hash
+from console.runtime.cluster_api import Raw
+
+NODE_NAMES = tuple(f"node-{number:02}" for number in range(1, 25))
+HOT_NODE = "node-07"
+COOL_MEDIA_NODE = "node-08"
+STALE_NODE = "node-19"
+NODE_CORES = 32
+NODE_GIB = 128
+NUMA_ZONES = 2
+
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+def pool_of(node_name: str) -> str:
+    return "media" if node_name in (HOT_NODE, COOL_MEDIA_NODE) else "general"
+
+
+def workload_of(pod: Raw) -> Workload:
+    return BY_NAME[pod["metadata"]["labels"]["app"]]
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def bound_at(pod: Raw) -> float:
+    return datetime.fromisoformat(pod["status"]["startTime"]).timestamp()
+
+
+def running_status(now: float) -> Raw:
+    conditions = [
+        {"type": kind, "status": "True", "lastTransitionTime": timestamp(now)}
+        for kind in ("PodScheduled", "Ready")
+    ]
+    return {"phase": "Running", "startTime": timestamp(now), "conditions": conditions}
+
+
+def _identity(name: str) -> Raw:
+    return {"name": name, "uid": str(uuid.uuid5(uuid.NAMESPACE_OID, name))}
+
+
+def namespace(name: str) -> Raw:
+    metadata = _identity(name) | {"labels": {"kubernetes.io/metadata.name": name}}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
+def node(name: str) -> Raw:
+    labels = {
+        _HOSTNAME: name,
+        "topology.kubernetes.io/zone": f"zone-{'abc'[NODE_NAMES.index(name) % 3]}",
+        "pool": pool_of(name),
+    }
+    # It has no address, so nothing is ever sent to a machine in its name.
+    status = {
+        "capacity": {"cpu": str(NODE_CORES), "memory": f"{NODE_GIB}Gi", "pods": "110"},
+        "allocatable": {"cpu": str(NODE_CORES - 1), "memory": f"{NODE_GIB - 4}Gi", "pods": "110"},
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }
+    metadata = _identity(name) | {"labels": labels}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {}, "status": status}
+
+
+def pod(workload: Workload, serial: str, now: float, node_name: str | None = None) -> Raw:
+    """The serial sets the pod's name and UID. With a node, the pod has run there since `now`."""
+    labels = {"app": workload.name, "tier": workload.tier}
+    if workload.kind == "Job":
+        owner = {"apiVersion": "batch/v1", "kind": "Job"} | _identity(workload.name)
+    else:
+        labels["pod-template-hash"] = template = f"{stable_hash(workload.name):08x}"
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet"}
+        owner |= _identity(f"{workload.name}-{template}")
+    requests = {"cpu": f"{workload.request_cores:g}", "memory": f"{workload.request_gib:g}Gi"}
+    spec: Raw = {
+        "schedulerName": "loadline-scheduler",
+        "nodeSelector": {"pool": workload.pool},
+        "containers": [{"name": workload.name, "resources": {"requests": requests}}],
+    }
+    if workload.one_per_node:
+        term = {"labelSelector": {"matchLabels": {"app": workload.name}}, "topologyKey": _HOSTNAME}
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+        spec["affinity"] = {"podAntiAffinity": required}
+    if node_name:
+        spec["nodeName"] = node_name
+    suffix = f"{stable_hash(workload.name + serial):08x}"[:6]
+    metadata = _identity(f"{owner['name']}-{suffix}") | {
+        "namespace": workload.namespace,
+        "labels": labels,
+        "creationTimestamp": timestamp(now),
+        "ownerReferences": [owner | {"controller": True}],
+    }
+    status = running_status(now) if node_name else {"phase": "Pending"}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}

@@ -1,0 +1,104 @@
+"""What runs in the simulated cluster, and what a pod of it uses at any time."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Series = NDArray[np.float64]
+
+GIB = 1 << 30
+DAY_SECONDS = 86_400
+_EPOCH_WEEKDAY = 3  # Unix time starts on a Thursday.
+
+
+@dataclass(frozen=True, slots=True)
+class Rhythm:
+    peak_hour_utc: float
+    trough_share: float
+    sharpness: float = 1.5
+    weekend_share: float = 1.0
+
+    def share_of_peak(self, times: Series) -> Series:
+        days = times / DAY_SECONDS
+        wave = (1 + np.cos(2 * np.pi * (days - self.peak_hour_utc / 24))) / 2
+        # A day runs from trough to trough, so that the weekend begins without a step.
+        weekday = (np.round(days - self.peak_hour_utc / 24) + _EPOCH_WEEKDAY) % 7
+        height = np.where(weekday >= 5, self.weekend_share, 1.0) * (1 - self.trough_share)
+        share: Series = self.trough_share + height * wave**self.sharpness
+        return share
+
+
+_OFFICE = Rhythm(13, 0.15, weekend_share=0.35)
+_SHOPPING = Rhythm(17, 0.25)
+_EVENING = Rhythm(21, 0.2, sharpness=3)
+_NIGHTLY = Rhythm(3, 0.05, sharpness=8)
+_STEADY = Rhythm(15, 0.85)
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """Figures are for one pod."""
+
+    namespace: str
+    name: str
+    tier: str
+    replicas: int
+    rhythm: Rhythm
+    request_cores: float
+    peak_cores: float
+    request_gib: float
+    peak_gib: float
+    pool: str = "general"
+    one_per_node: bool = False
+    kind: str = "Deployment"
+
+    def cpu_cores(self, pod_name: str, times: Series) -> Series:
+        jitter = 0.12 * _noise(pod_name, times / 1500) + 0.15 * _noise(pod_name, times / 11)
+        return self.peak_cores * self.rhythm.share_of_peak(times) * (1 + jitter)
+
+    def memory_bytes(self, pod_name: str, times: Series) -> Series:
+        share = 0.7 + 0.3 * self.rhythm.share_of_peak(times)
+        return self.peak_gib * GIB * share * (1 + 0.04 * _noise(pod_name, times / 7000))
+
+
+def stable_hash(text: str) -> int:
+    """Unlike `hash`, the same in every run."""
+    return zlib.crc32(text.encode())
+
+
+def _noise(seed: str, positions: Series) -> Series:
+    """Smooth, within -1..1, and a function of position alone, however a span is cut up."""
+    offset = stable_hash(seed) % 10_007
+    whole = np.floor(positions)
+    left, right = (np.sin((whole + step) * 12.9898 + offset) * 43_758.5453 % 1 for step in (0, 1))
+    value: Series = 2 * (left + (right - left) * (positions - whole)) - 1
+    return value
+
+
+# It asks for a sixth of what it uses, so its node is hot while looking empty by requests.
+TRANSCODER = Workload("media", "transcoder", "worker", 1, _STEADY, 3, 19, 16, 48, pool="media")
+# Its second replica can go only to the transcoder's node, and so is left pending for load.
+THUMBNAILER = Workload(
+    "media", "thumbnailer", "worker", 2, _EVENING, 4, 3.5, 8, 6, pool="media", one_per_node=True
+)
+DEPLOYMENTS = (
+    Workload("shop", "storefront", "web", 30, _SHOPPING, 4, 2.4, 10, 7),
+    Workload("shop", "checkout", "web", 12, _SHOPPING, 3, 1.5, 8, 5),
+    Workload("shop", "search", "web", 10, _OFFICE, 4, 3, 24, 19),
+    Workload("shop", "catalog-db", "data", 4, _STEADY, 6, 2.5, 36, 30, one_per_node=True),
+    Workload("analytics", "dashboards", "web", 14, _OFFICE, 3, 2, 10, 6),
+    Workload("analytics", "events", "data", 12, _STEADY, 2, 1.2, 12, 9),
+    Workload("analytics", "warehouse-load", "batch", 12, _NIGHTLY, 4, 5, 16, 13),
+    Workload("media", "streaming", "web", 18, _EVENING, 4, 3, 8, 6),
+    TRANSCODER,
+    THUMBNAILER,
+)
+JOBS = (
+    Workload("shop-jobs", "invoices", "batch", 1, _STEADY, 1, 0.8, 2, 1.2, kind="Job"),
+    Workload("analytics", "forecast", "batch", 1, _STEADY, 2, 1.4, 6, 4, kind="Job"),
+)
+# The kubelet, the container runtime and the kernel: on every node, and in no pod.
+SYSTEM = Workload("", "system", "", 0, _STEADY, 0, 0.6, 0, 3)
+BY_NAME = {workload.name: workload for workload in (*DEPLOYMENTS, *JOBS)}

@@ -1,0 +1,89 @@
+"""The demo, run from a wheel that is installed outside the checkout."""
+
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from console.demo.objects import HOT_NODE, STALE_NODE
+from tests.support.browser import log_in
+from tests.support.installation import Installation, eventually
+from tests.support.programs import free_port
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def installed_scripts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
+    subprocess.run(build, cwd=CHECKOUT, check=True)
+    venv.create(folder / "venv", symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
+    subprocess.run([*pip, "install", "--no-deps", "--no-index", *folder.glob("*.whl")], check=True)
+    # This lends the dependencies but not the checkout, whose own .pth file is not followed.
+    (site_packages,) = folder.glob("venv/lib/*/site-packages")
+    (site_packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "venv/bin"
+
+
+@pytest.fixture(scope="module")
+def demo(installed_scripts, tmp_path_factory):
+    not_for_the_demo = {
+        "DATABASE_URL": f"postgresql://127.0.0.1:{free_port()}/real",
+        "CELERY_BROKER_URL": "nonsense",
+        "LOADLINE_KUBECONFIG": "absent",
+    }
+    program = [installed_scripts / "loadline"]
+    folder = tmp_path_factory.mktemp("demo")
+    with Installation(folder, demo=True, env=not_for_the_demo, program=program) as installation:
+        yield installation
+        assert "Traceback" not in installation.output()
+
+
+def pods(demo, query):
+    return demo.api("GET", f"pods/?{query}").json["results"]
+
+
+def test_the_wheel_has_the_agent(installed_scripts, tmp_path):
+    command = [installed_scripts / "loadline-agent", "--help"]
+    assert "restore" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_a_week_of_history_arrives(demo):
+    def is_filled():
+        reply = demo.api("GET", "nodes/node-24/utilization/?window=7d&zone=1")
+        series = reply.json["series"] if reply.status == 200 else []
+        return series and all(point["cpu"] for point in series[1:-1])
+
+    eventually(is_filled, 120)
+    nodes = demo.api("GET", "nodes/").json
+    assert nodes["count"] == 24
+    assert [node["name"] for node in nodes["results"] if node["stale"]] == [STALE_NODE]
+    config = demo.api("GET", "nodes/node-01/").json["config"]
+    assert config["appliedRevision"] >= 1
+
+
+def test_a_pod_waits_for_the_hot_node_while_jobs_are_placed(demo):
+    def waiting():
+        return [pod for pod in pods(demo, "namespace=media&state=pending") if pod["message"]]
+
+    (pod,) = eventually(waiting, 60)
+    assert "cpu aggregated usage exceed threshold" in pod["message"]
+    assert demo.api("GET", f"nodes/{HOT_NODE}/utilization/").json["cpu"]["p99"] > 60
+    eventually(lambda: any(pod["node"] for pod in pods(demo, "namespace=shop-jobs")), 60)
+
+
+def test_a_second_run_keeps_edits_and_prints_a_working_login(demo, page):
+    assert demo.api("PUT", "thresholds/mine/", {"spec": {"priority": -1}}).status == 201
+    assert demo.stop() == 0
+    assert "Traceback" not in demo.output()
+    demo.start()
+    assert demo.api("GET", "thresholds/mine/").status == 200
+    log_in(page, demo.url, demo.login)
+    page.goto(f"{demo.url}/nodes/{HOT_NODE}/")
+    page.wait_for_selector(".js-plotly-plot .scatterlayer path", state="attached")
+    assert "simulated" in page.inner_text("body").lower()
