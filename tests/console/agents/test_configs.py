@@ -1,0 +1,122 @@
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from console.accounts.access import SYSTEM
+from console.agents.exchange import answer_report, check_agent_part
+from console.agents.models import NodeConfig
+from console.agents.push import push_addresses
+from console.agents.status import config_status
+from console.agents.tasks import reconcile_configs
+from console.decisions.models import Pod
+from console.nodes.models import Node
+from console.policies.services import save_document, set_mode
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture(autouse=True)
+def cluster():
+    Node.objects.create(name="a", addresses=["127.0.0.1"])
+    Pod.objects.create(uid="live", namespace="shop", name="web", node_name="a")
+    Pod.objects.create(uid="ended", namespace="shop", name="old", node_name="a", ended_at=1)
+    set_mode(actor=SYSTEM, mode="enforce")
+    save_weight(500)
+
+
+def save_weight(weight):
+    save_document(actor=SYSTEM, kind="QoSPolicy", name="web", spec={"cpu": {"weight": weight}})
+
+
+def report(held=None, **part):
+    """Return the config in the reply, with the digest that an agent would give for it."""
+    reply = answer_report("a", {"received": held, "applied": held, **part}, "127.0.0.1", True)
+    body = reply["config"]["body"]
+    return json.loads(body) | {"digest": hashlib.sha256(body.encode()).hexdigest()}
+
+
+def test_the_revision_rises_only_when_the_plan_changes(django_assert_num_queries):
+    first = report()
+    assert {uid: pod["controls"] for uid, pod in first["pods"].items()} == {
+        "live": {"cpuWeight": 500}
+    }
+    assert report(first) == first
+    save_weight(600)
+    second = report(first)
+    assert (second["epoch"], second["revision"]) == (first["epoch"], 2)
+    with django_assert_num_queries(1):
+        status = config_status(["a", "unheard-of"])
+    assert (status["a"]["desiredRevision"], status["a"]["appliedRevision"]) == (2, 1)
+    assert status["a"]["policies"] == [{"kind": "QoSPolicy", "name": "web", "revision": 2}]
+    assert status["unheard-of"]["state"] == "no-agent"
+
+
+@pytest.mark.parametrize("lost", [{"revision": 7}, {"digest": "other"}, {"epoch": 2**40}])
+def test_after_a_database_restore_the_agent_gets_a_config_that_it_will_take(lost):
+    held = report() | lost
+    healed = report(held)
+    assert healed["epoch"] > held["epoch"]
+    assert healed["revision"] > held["revision"]
+    assert config_status(["a"])["a"]["appliedRevision"] is None
+    assert report(healed) == healed
+
+
+def test_keys_differ_by_node_and_loading_history_gets_none():
+    keys = {answer_report(name, None, "127.0.0.1", True)["signingKey"] for name in "ab"}
+    assert len(keys) == 2
+    assert answer_report("a", None, "127.0.0.1", False) == {}
+
+
+@pytest.mark.parametrize(
+    ("part", "field"),
+    [
+        ([], "object"),
+        ({"listen": {"port": 70000}}, "agent.listen.port"),
+        ({"received": {"epoch": 2**64, "revision": 1}}, "agent.received.epoch"),
+        ({"errors": ["a\0b"]}, "agent.errors"),
+        ({"errors": ["x"] * 51}, "agent.errors"),
+    ],
+)
+def test_a_bad_agent_part_is_refused_by_field(part, field):
+    with pytest.raises(ValueError, match=field):
+        check_agent_part(part)
+
+
+@pytest.mark.parametrize(
+    ("listen_host", "own", "expected"),
+    [
+        ("192.0.2.2", ["192.0.2.2"], ["192.0.2.2"]),
+        ("0.0.0.0", ["node.example", "192.0.2.2"], ["192.0.2.1", "192.0.2.2"]),
+        ("192.0.2.99", [], ["192.0.2.1"]),
+        ("fe80::1", ["fe80::1", "0.0.0.0"], ["192.0.2.1"]),
+    ],
+)
+def test_a_push_may_go_only_to_the_reports_address_or_the_nodes(listen_host, own, expected):
+    config = NodeConfig(report_address="::ffff:192.0.2.1", listen_host=listen_host)
+    assert push_addresses(config, own) == expected
+
+
+def test_a_push_follows_no_redirect_and_uses_no_proxy(monkeypatch):
+    paths = []
+
+    class Redirecting(BaseHTTPRequestHandler):
+        def do_POST(self):
+            paths.append(self.path)
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(307)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Redirecting) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        # A request by way of this proxy would carry a whole URL as its path.
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "")
+        report(listen={"port": server.server_port})
+        reconcile_configs()
+        server.shutdown()
+    assert paths == ["/config"]
+    assert "HTTP 307" in config_status(["a"])["a"]["pushError"]

@@ -1,0 +1,132 @@
+"""The agent's process, against a console that is faked at the HTTP edge."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from nodeagent.cli import main
+from nodeagent.console_client import ConsoleClient
+from tests.support.installation import eventually
+from tests.support.node_agent import (
+    add_pod_cgroup,
+    config_body,
+    make_cgroup_root,
+    push,
+    restore,
+    running_agent,
+    signature_of,
+    write_files,
+)
+
+KEY = "a-signing-key"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        console, status = self.server, self.server.status
+        report = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        console.authorization = self.headers["Authorization"]
+        (console.reports if status == 200 else console.refused).append(report)
+        config = {"body": console.config, "signature": signature_of(console.config, KEY)}
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps({"signingKey": KEY, "config": config}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def console():
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.status, server.reports, server.refused = 200, [], []
+        server.config = config_body({"a": 500})
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def weight(tmp_path):
+    return add_pod_cgroup(make_cgroup_root(tmp_path), "a")
+
+
+def becomes(file, value):
+    eventually(lambda: file.read_text() == f"{value}\n")
+
+
+def test_only_a_new_config_signed_for_this_node_is_taken(tmp_path, console, weight):
+    write_files(tmp_path, {"kubelet/cpu_manager_state": '{"policyName": "static"}'})
+    with running_agent(tmp_path, console.url, "secret") as agent:
+        becomes(weight, 500)
+        part = console.reports[0]["agent"]
+        assert part["listen"]["host"] == "127.0.0.1"
+        assert part["facts"]["cpuManagerPolicy"] == "static"
+        for body, key, status in [
+            (config_body({"a": 1}, revision=2), "another-key", 401),
+            (config_body({"a": 1}, revision=1), KEY, 409),
+            (config_body({"a": 1}, revision=9, epoch=0), KEY, 409),
+            (config_body({"a": 1}, revision=2, node="node-b"), KEY, 400),
+            (config_body({"a": 0}, revision=2), KEY, 400),
+            (config_body({"../../x": 1}, revision=2), KEY, 400),
+            (config_body({"a": 1}, revision=2, format=2), KEY, 400),
+            ("[", KEY, 400),
+            (config_body({"a": 600}, revision=1, epoch=2), KEY, 200),
+        ]:
+            assert push(part["listen"]["port"], body, signature_of(body, key)) == status, body
+        becomes(weight, 600)
+    assert (agent.returncode, weight.read_text()) == (0, "39\n")
+    assert console.reports[-1]["agent"]["applied"] is None
+
+
+def test_after_a_crash_the_config_holds_and_samples_wait_for_the_console(tmp_path, console, weight):
+    with running_agent(tmp_path, console.url, "secret", "--no-listen") as agent:
+        eventually(lambda: console.reports and console.reports[-1]["agent"]["applied"])
+        agent.kill()
+    weight.write_text("7\n")
+    console.status, console.reports = 503, []
+    with running_agent(tmp_path, console.url, "secret", "--no-listen", "--report-every", 1):
+        becomes(weight, 500)
+        eventually(lambda: len([each for each in console.refused if "start" in each]) >= 2)
+        console.status = 200
+        eventually(lambda: len([each for each in console.reports if "start" in each]) >= 2)
+        first_refused = next(each for each in console.refused if "start" in each)
+        assert console.reports[0]["start"] == first_refused["start"]
+        assert console.reports[0]["agent"]["listen"] is None
+
+        assert restore(tmp_path).stdout == "Restored 1 value.\n"
+        eventually(lambda: "restore" in "".join(console.reports[-1]["agent"]["errors"]))
+        assert weight.read_text() == "39\n", "the running agent leaves it restored"
+
+
+@pytest.mark.parametrize("content", [b"abc", b"\xef\xbb\xbfabc\r\n", "abc\r\n".encode("utf-16")])
+def test_a_token_file_reads_however_it_was_saved(tmp_path, console, content):
+    (tmp_path / "token").write_bytes(content)
+    ConsoleClient(console.url, "node-a", str(tmp_path / "token")).post(lambda _: {})
+    assert console.authorization == "Bearer abc"
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--server", "http://console.invalid"], "--allow-plain-http"),
+        (["--server", "127.0.0.1:8000"], "not a URL"),
+        (["--server", "https://127.0.0.1:1", "--ca-file", "absent.pem"], "absent.pem"),
+        (["--token-file", "absent"], "cannot read absent"),
+        (["--node-name", "a/b"], "--node-name"),
+        (["--listen", "9000"], "HOST:PORT"),
+        (["--listen", "127.0.0.1:0", "--no-listen"], "not allowed"),
+        (["--report-every", "nan"], "--report-every"),
+        (["--cgroup-root", "absent"], "not a folder"),
+    ],
+)
+def test_bad_input_gets_one_line(tmp_path, monkeypatch, capsys, flags, complaint):
+    # No token file exists, so a check that fails to refuse still starts no agent.
+    monkeypatch.chdir(tmp_path)
+    usual = ["--server", "http://127.0.0.1:1", "--node-name", "a", "--token-file", "token"]
+    assert main(["run", *usual, "--state-dir", "state", *flags]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert complaint in line
