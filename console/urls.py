@@ -4,7 +4,17 @@ from importlib import import_module
 
 from django.urls import include, path
 
-_APPS = ["accounts", "nodes", "decisions", "usage", "agents", "reports", "runtime", "policies"]
+_APPS = [
+    "accounts",
+    "api",
+    "nodes",
+    "decisions",
+    "usage",
+    "agents",
+    "reports",
+    "runtime",
+    "policies",
+]
 _MODULES = [import_module(f"console.{app}.urls") for app in _APPS]
 
 urlpatterns = [

@@ -1,4 +1,16 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.accounts import views
+from console.accounts.api import TokenListView, TokenView
+
+pages = [
+    path("login/", views.log_in, name="login"),
+    path("logout/", views.log_out, name="logout"),
+    path("password/", views.change_password, name="password-change"),
+    path("tokens/", views.token_list, name="token-list"),
+    path("tokens/<int:token_id>/revoke/", views.token_revoke, name="token-revoke"),
+]
+api = [
+    path("tokens/", TokenListView.as_view()),
+    path("tokens/<int:token_id>/", TokenView.as_view()),
+]

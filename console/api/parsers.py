@@ -77,7 +77,6 @@ def _check(value: Any, path: tuple[str, ...], depth: int = 0) -> None:
 
 
 def _bad_value(path: tuple[str, ...], fault: str) -> ParseError:
-    detail: Any = [fault]
-    for key in reversed(path or ("detail",)):
-        detail = {key: detail}
-    return ParseError(detail)
+    field, *inner = path or ("detail",)
+    detail: Any = {".".join(inner): [fault]} if inner else [fault]
+    return ParseError({field: detail})

@@ -21,6 +21,12 @@ from scheduling.policy.errors import shown
 from scheduling.policy.names import check_name
 
 MAX_REASON_CHARACTERS = 500
+# As `expected_revision`: the document must exist.
+ANY_REVISION = -1
+
+
+class ArgumentError(PolicyError):
+    """A fault beside the spec: in the name, reason, revision or mode."""
 
 
 class StaleRevisionError(Exception):
@@ -105,7 +111,7 @@ def roll_back(
         document = get_document(kind, name)
         if type(revision) is not int or not 1 <= revision <= document.revision:
             fault = f"must be a number from 1 to {document.revision}, got {shown(revision)}"
-            raise PolicyError({"revision": [fault]})
+            raise ArgumentError({"revision": [fault]})
         return save_document(
             actor=actor,
             kind=kind,
@@ -144,7 +150,7 @@ def delete_document(
 def set_mode(*, actor: Actor, mode: Any, dry_run: bool = False) -> None:
     actor.require(Permission.EDIT_POLICY)
     if mode not in MODES:
-        raise PolicyError({"mode": [f"must be one of {', '.join(MODES)}, got {shown(mode)}"]})
+        raise ArgumentError({"mode": [f"must be one of {', '.join(MODES)}, got {shown(mode)}"]})
     if dry_run:
         return
     with _locked():
@@ -213,9 +219,11 @@ def _check_name_and_reason(name: Any, reason: Any) -> None:
     try:
         check_name(name)
     except ValueError as error:
-        raise PolicyError({"name": [str(error)]}) from None
+        raise ArgumentError({"name": [str(error)]}) from None
     if not isinstance(reason, str) or len(reason) > MAX_REASON_CHARACTERS or "\0" in reason:
-        raise PolicyError({"reason": [f"must be text of up to {MAX_REASON_CHARACTERS} characters"]})
+        raise ArgumentError(
+            {"reason": [f"must be text of up to {MAX_REASON_CHARACTERS} characters"]}
+        )
 
 
 def _check_revision(document: Document | None, expected: int | None) -> None:
@@ -223,9 +231,9 @@ def _check_revision(document: Document | None, expected: int | None) -> None:
         return
     if document is None:
         raise StaleRevisionError(
-            f"Revision {expected} was expected, but there is no such document."
+            "The document does not exist, or was deleted. Nothing was changed."
         )
-    if document.revision != expected:
+    if expected not in (document.revision, ANY_REVISION):
         raise StaleRevisionError(
             f"{document} is at revision {document.revision}, saved by {document.updated_by}, "
             f"not {expected}. Nothing was changed."

@@ -1,4 +1,19 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.policies import views
+from console.policies.api_routes import api_routes
+
+_DOCUMENT = "policies/<slug:plural>/<str:name>/"
+
+pages = [
+    path("mode/", views.mode, name="mode"),
+    path("policies/<slug:plural>/", views.document_list, name="document-list"),
+    # No document's name can start with an underscore.
+    path("policies/<slug:plural>/_new/", views.document_new, name="document-new"),
+    path(_DOCUMENT, views.document_detail, name="document"),
+    path(f"{_DOCUMENT}edit/", views.document_edit, name="document-edit"),
+    path(f"{_DOCUMENT}history/", views.document_history, name="document-history"),
+    path(f"{_DOCUMENT}rollback/", views.document_rollback, name="document-rollback"),
+    path(f"{_DOCUMENT}delete/", views.document_delete, name="document-delete"),
+]
+api = api_routes()

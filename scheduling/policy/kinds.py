@@ -1,5 +1,8 @@
 """The policy kinds. Validation, forms, pages, REST routes and schemas all follow from this file."""
 
+# `setting` returns a dataclasses.field, which ruff cannot see.
+# ruff: noqa: RUF009
+
 from dataclasses import dataclass
 
 from scheduling.policy.definition import Kind, setting

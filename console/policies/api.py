@@ -1,0 +1,202 @@
+"""REST routes for policy documents and the mode."""
+
+import re
+from typing import Any
+
+from rest_framework.exceptions import ParseError, ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console.accounts.access import Permission
+from console.api.views import ApiView
+from console.policies import services
+from console.policies.changes import changes_between
+from console.policies.models import Document, Revision
+from console.policies.preview import reach_of
+from console.policies.store import current_policies
+from console.policies.visibility import visible_document, visible_documents
+from console.reports.holdings import requested_cores
+from scheduling.policy import Kind, PolicyError
+from scheduling.policy.errors import shown
+
+_DRY_RUN_WORDS = {"true": True, "all": True, "1": True, "false": False, "0": False}
+
+
+class _PolicyView(ApiView):
+    def handle_exception(self, exc: Exception) -> Response:
+        if isinstance(exc, services.StaleRevisionError):
+            return Response({"detail": str(exc)}, status=412)
+        if isinstance(exc, services.ConflictError):
+            return Response({"detail": str(exc)}, status=409)
+        if isinstance(exc, services.ArgumentError):
+            return Response(exc.errors, status=400)
+        if isinstance(exc, PolicyError):
+            return Response({"spec": exc.errors.get("", exc.errors)}, status=400)
+        return super().handle_exception(exc)
+
+    @property
+    def dry_run(self) -> bool:
+        """Strict, since a misspelt dry run would otherwise be a real one."""
+        query = self.request.query_params
+        for key in query:
+            if key != "dryRun":
+                raise ValidationError({key[:60]: ["unknown parameter; the only one is dryRun"]})
+        words = query.getlist("dryRun") or ["false"]
+        if len(words) > 1 or words[0].lower() not in _DRY_RUN_WORDS:
+            raise ValidationError({"dryRun": ["must be given once, as true or false"]})
+        return _DRY_RUN_WORDS[words[0].lower()]
+
+
+class ModeView(_PolicyView):
+    permissions = {"GET": Permission.READ_OWN, "PUT": Permission.EDIT_POLICY}
+
+    def get(self, request: Request) -> Response:
+        """The installation's mode."""
+        return Response({"mode": current_policies().mode})
+
+    def put(self, request: Request) -> Response:
+        """Set the mode. Going back to observe is the stop switch."""
+        mode = self.body(required=["mode"])["mode"]
+        services.set_mode(actor=self.actor, mode=mode, dry_run=self.dry_run)
+        return Response({"mode": mode, "dryRun": True} if self.dry_run else {"mode": mode})
+
+
+class KindView(_PolicyView):
+    """A route of one kind; `console.policies.api_routes` makes a subclass for each."""
+
+    kind: Kind
+    write_methods: tuple[str, ...] = ()
+
+    def expected_revision(self, fallback: Any = None) -> int | None:
+        header = self.request.headers.get("If-Match")
+        if header is None:
+            if fallback is not None and type(fallback) is not int:
+                raise ValidationError({"revision": [f"must be a number, got {shown(fallback)}"]})
+            return fallback
+        if header.strip() == "*":
+            return services.ANY_REVISION
+        # Proxies that compress a reply weaken its ETag.
+        match = re.fullmatch(r'(?:W/)?("?)([0-9]{1,10})\1', header.strip())
+        if match is None:
+            raise ParseError(f'If-Match must be one revision, such as "3"; got {shown(header)}.')
+        return int(match[2])
+
+    def save(self, name: Any, body: dict[str, Any], **options: bool) -> Response:
+        saved = services.save_document(
+            actor=self.actor,
+            kind=self.kind.name,
+            name=name,
+            spec=body.get("spec", {}),
+            reason=body.get("reason", ""),
+            expected_revision=self.expected_revision(body.get("revision")),
+            dry_run=self.dry_run,
+            **options,
+        )
+        return self.answer(saved)
+
+    def answer(self, saved: services.Saved) -> Response:
+        document = saved.document
+        if not self.dry_run:
+            return _tagged(document, status=201 if saved.created else 200)
+        changes = changes_between(self.kind, saved.previous_spec or {}, document.spec)
+        action = "create" if saved.created else "update" if saved.changed else "none"
+        return _preview(document, action, [each.as_json() for each in changes])
+
+
+class ListView(KindView):
+    write_methods = ("POST",)
+
+    def get(self, request: Request) -> Response:
+        """List the documents, by name."""
+        return self.paginated(visible_documents(self.actor, self.kind), _document_json)
+
+    def post(self, request: Request) -> Response:
+        """Create a document. A name that is taken gets 409."""
+        body = self.body(required=["name"], optional=["spec", "reason"])
+        return self.save(body["name"], body, create_only=True)
+
+
+class DocumentView(KindView):
+    write_methods = ("PUT", "PATCH", "DELETE")
+
+    def get(self, request: Request, name: str) -> Response:
+        """One document. Its ETag is its revision."""
+        return _tagged(visible_document(self.actor, self.kind, name))
+
+    def put(self, request: Request, name: str) -> Response:
+        """Create or replace a document. An unchanged spec makes no revision."""
+        return self.save(name, self._body_for(name))
+
+    def patch(self, request: Request, name: str) -> Response:
+        """Merge into the spec. Null turns a limit off, and removes any other field."""
+        return self.save(name, self._body_for(name), merge=True)
+
+    def delete(self, request: Request, name: str) -> Response:
+        """Delete a document. One that another names gets 409."""
+        document = services.delete_document(
+            actor=self.actor,
+            kind=self.kind.name,
+            name=name,
+            expected_revision=self.expected_revision(),
+            dry_run=self.dry_run,
+        )
+        return _preview(document, "delete", []) if self.dry_run else Response(status=204)
+
+    def _body_for(self, name: str) -> dict[str, Any]:
+        # What GET returned may be sent back whole.
+        body = self.body(required=["spec"], optional=["reason", "name", "revision", "status"])
+        if body.get("name", name) != name:
+            raise ValidationError({"name": ["differs from the URL; a document cannot be renamed"]})
+        return body
+
+
+class RevisionsView(KindView):
+    def get(self, request: Request, name: str) -> Response:
+        """Every revision, newest first."""
+        document = visible_document(self.actor, self.kind, name)
+        return self.paginated(document.revisions.all(), _revision_json)
+
+
+class RollbackView(KindView):
+    write_methods = ("POST",)
+
+    def post(self, request: Request, name: str) -> Response:
+        """Save an earlier revision's spec as a new revision."""
+        body = self.body(required=["revision"], optional=["reason"])
+        saved = services.roll_back(
+            actor=self.actor,
+            kind=self.kind.name,
+            name=name,
+            revision=body["revision"],
+            reason=body.get("reason", ""),
+            expected_revision=self.expected_revision(),
+            dry_run=self.dry_run,
+        )
+        return self.answer(saved)
+
+
+def _document_json(document: Document) -> dict[str, Any]:
+    spec, status = document.spec, {}
+    if document.kind == "Tenant":
+        status["requestedCores"] = requested_cores(spec.get("namespaces") or [])
+    return {"name": document.name, "revision": document.revision, "spec": spec, "status": status}
+
+
+def _tagged(document: Document, status: int = 200) -> Response:
+    return Response(_document_json(document), status, headers={"ETag": f'"{document.revision}"'})
+
+
+def _preview(document: Document, action: str, diff: list[dict[str, Any]]) -> Response:
+    reach = reach_of(document.as_policy_document()).as_json()
+    preview = {"dryRun": True, "action": action, "diff": diff, **reach}
+    return Response(_document_json(document) | preview)
+
+
+def _revision_json(revision: Revision) -> dict[str, Any]:
+    return {
+        "revision": revision.number,
+        "spec": revision.spec,
+        "author": revision.author,
+        "reason": revision.reason,
+        "createdAt": revision.created_at,
+    }

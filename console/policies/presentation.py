@@ -1,0 +1,37 @@
+"""Specs in words, for pages."""
+
+from typing import Any
+
+import yaml
+
+from console.policies.changes import changes_between
+from console.policies.files import API_VERSION
+from console.policies.models import Document
+from scheduling.policy import Kind, Setting, Spec
+from scheduling.policy.fields import Percent, Reference
+from scheduling.policy.selector_field import Selector
+
+
+def value_text(setting: Setting, raw: Any) -> str:
+    if raw is None:
+        return "none" if isinstance(setting.type, Reference) else "off"
+    text = setting.type.to_text(raw)
+    if isinstance(setting.type, Percent):
+        return f"{text}%"
+    return text or ("all" if isinstance(setting.type, Selector) else "none listed")
+
+
+def setting_rows(kind: Kind, spec: Spec) -> list[tuple[Setting, str]]:
+    return [(each, value_text(each, each.raw_in(spec))) for each in kind.settings.values()]
+
+
+def change_rows(kind: Kind, before: Spec, after: Spec) -> list[tuple[str, str, str]]:
+    return [
+        (setting.label, value_text(setting, old), value_text(setting, new))
+        for setting, old, new in changes_between(kind, before, after)
+    ]
+
+
+def as_yaml(document: Document) -> str:
+    head = {"apiVersion": API_VERSION, "kind": document.kind, "metadata": {"name": document.name}}
+    return yaml.safe_dump({**head, "spec": document.spec}, sort_keys=False)

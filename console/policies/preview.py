@@ -1,0 +1,65 @@
+"""Which of today's nodes or pods a document selects."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from console.decisions.models import Pod
+from console.nodes.models import Node
+from console.policies.store import current_policies
+from scheduling.policy import KINDS, PolicyDocument, PolicySet, QoSPolicy, Tenant, Threshold
+
+_MAX_NAMES = 100
+
+
+class Reach(NamedTuple):
+    """`governed` leaves out the matches on which another document wins."""
+
+    subject: str
+    matched: int
+    governed: int
+    names: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        figures = {"matched": self.matched, "governed": self.governed, "names": self.names}
+        return {self.subject: figures}
+
+
+def reach_of(document: PolicyDocument) -> Reach:
+    """As if `document` were in force beside the other current ones."""
+    record, current = document.build(), current_policies()
+    others = (each for each in current.records(document.kind) if each.name != document.name)
+    replaced: dict[str, Any] = {KINDS[document.kind].collection: (*others, record)}
+    subject, find = _FINDERS[document.kind]
+    matches = sorted(find(record, dataclasses.replace(current, **replaced)))
+    governed = [name for name, wins in matches if wins]
+    return Reach(subject, len(matches), len(governed), governed[:_MAX_NAMES])
+
+
+def _threshold_nodes(threshold: Threshold, policies: PolicySet) -> Iterator[tuple[str, bool]]:
+    for name, labels in Node.objects.values_list("name", "labels"):
+        if threshold.node_selector.matches(labels):
+            yield name, policies.threshold_for(labels) is threshold
+
+
+def _qos_pods(policy: QoSPolicy, policies: PolicySet) -> Iterator[tuple[str, bool]]:
+    alone = PolicySet(qos_policies=(policy,), tenants=policies.tenants)
+    nodes = dict(Node.objects.values_list("name", "labels"))
+    pods = Pod.objects.filter(ended_at=None).values_list("namespace", "name", "labels", "node_name")
+    for namespace, name, labels, node_name in pods:
+        facts = (namespace, labels, nodes.get(node_name))
+        if alone.qos_policy_for(*facts):
+            yield f"{namespace}/{name}", policies.qos_policy_for(*facts) is policy
+
+
+def _tenant_pods(tenant: Tenant, policies: PolicySet) -> Iterator[tuple[str, bool]]:
+    pods = Pod.objects.filter(ended_at=None, namespace__in=tenant.namespaces)
+    for namespace, name in pods.values_list("namespace", "name"):
+        yield f"{namespace}/{name}", True
+
+
+_FINDERS: dict[str, tuple[str, Any]] = {
+    "Threshold": ("nodes", _threshold_nodes),
+    "QoSPolicy": ("pods", _qos_pods),
+    "Tenant": ("pods", _tenant_pods),
+}
