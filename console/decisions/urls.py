@@ -1,4 +1,13 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.decisions import views
+from console.decisions.api import PodExplanation, PodList
+
+pages = [
+    path("pods/", views.pod_list, name="pod-list"),
+    path("pods/<str:namespace>/<str:name>/", views.pod_page, name="pod"),
+]
+api = [
+    path("pods/", PodList.as_view()),
+    path("pods/<str:namespace>/<str:name>/explain/", PodExplanation.as_view()),
+]

@@ -1,4 +1,16 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.nodes import views
+from console.nodes.api import NodeDetail, NodeList
+
+pages = [
+    path("", views.overview, name="overview"),
+    path("nodes/", views.node_list, name="node-list"),
+    path("nodes/<str:name>/", views.node_usage, name="node"),
+    path("nodes/<str:name>/pods/", views.node_pods, name="node-pods"),
+    path("nodes/<str:name>/config/", views.node_config, name="node-config"),
+]
+api = [
+    path("nodes/", NodeList.as_view()),
+    path("nodes/<str:name>/", NodeDetail.as_view()),
+]

@@ -1,6 +1,7 @@
 """Figures as plotly JSON. Colours name CSS variables, which static/js/charts.js resolves."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 Figure = dict[str, Any]
 Trace = dict[str, Any]
 
+_TILE_MAP_ASPECT = 4
 _AXIS = {"gridcolor": "var(--border)", "zeroline": False, "automargin": True, "fixedrange": True}
 _TIME_AXIS = _AXIS | {
     "type": "date",
@@ -109,31 +111,55 @@ def time_chart(
     return {"data": list(traces), "layout": layout}
 
 
-def heat_map(
-    labels: Sequence[str],
-    links: Sequence[str],
-    times: Iterable[float],
-    percents: Sequence[Sequence[float | None]],
-) -> Figure:
-    """Percentages by row and hour, first row on top. A click on a row follows its link."""
-    trace = {
+def _heat(percents: Sequence[Sequence[float | None]], gap_pixels: int) -> Trace:
+    return {
         "type": "heatmap",
-        "x": [_date(seconds) for seconds in times],
-        "y": [escape(label, quote=False) for label in labels],
-        "z": percents,
+        "z": [[None if each is None else round(each, 1) for each in row] for row in percents],
         "zmin": 0,
         "zmax": 100,
-        "xgap": 2,
-        "ygap": 2,
+        "xgap": gap_pixels,
+        "ygap": gap_pixels,
         "colorscale": [[step / 4, f"var(--heat-{step})"] for step in range(5)],
-        "colorbar": {"thickness": 8, "outlinewidth": 0, "ticksuffix": "%", "ypad": 0},
+        "colorbar": {"thickness": 8, "outlinewidth": 0, "ticksuffix": "%", "ypad": 6, "dtick": 25},
         "hoverongaps": False,
-        "hovertemplate": "%{y}<br>%{x}<br>p99 %{z:.0f}%<extra></extra>",
+    }
+
+
+def hourly_heat_map(
+    names: Sequence[str],
+    times: Iterable[float],
+    percents: Sequence[Sequence[float | None]],
+    link_prefix: str,
+) -> Figure:
+    """Percentages by name and hour, first name on top. A click opens `link_prefix` + name."""
+    trace = _heat(percents, gap_pixels=2) | {
+        "x": [_date(seconds) for seconds in times],
+        "y": list(names),
+        "hovertemplate": "%{y}<br>%{x}<br>p99 %{z}%<extra></extra>",
     }
     rows = {"type": "category", "autorange": "reversed", "showgrid": False, "ticks": "", "dtick": 1}
     layout = _LAYOUT | {
-        "xaxis": _TIME_AXIS | {"ticks": "", "showline": False},
+        "xaxis": _TIME_AXIS | {"ticks": "", "showline": False, "hoverformat": "%b %-d, %H:%M UTC"},
         "yaxis": _AXIS | rows,
-        "meta": {"rowLinks": list(links)},
+        "meta": {"linkPrefix": link_prefix, "heightPixels": max(130, 50 + 16 * len(names))},
+    }
+    return {"data": [trace], "layout": layout}
+
+
+def tile_map(percents: Mapping[str, float], link_prefix: str) -> Figure:
+    """A tile a name, hottest first down each column, so that a colour's width is its share."""
+    names = sorted(percents, key=percents.__getitem__, reverse=True)
+    row_count = math.ceil(math.sqrt(len(names) / _TILE_MAP_ASPECT))
+    grid = [names[row::row_count] for row in range(row_count)]
+    cells = [[percents.get(name) for name in row] for row in grid]
+    trace = _heat(cells, gap_pixels=2 if len(names) <= 1000 else 1) | {
+        "text": grid,
+        "hovertemplate": "%{text}<br>p99 %{z}%<extra></extra>",
+    }
+    hidden = {"visible": False, "fixedrange": True}
+    layout = _LAYOUT | {
+        "xaxis": hidden,
+        "yaxis": hidden | {"autorange": "reversed"},
+        "meta": {"linkPrefix": link_prefix},
     }
     return {"data": [trace], "layout": layout}

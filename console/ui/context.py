@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
-from console.accounts.access import actor_of
+from console.accounts.access import ANONYMOUS, Permission, actor_of
 from console.ui.navigation import links_for
 
 _THEMES = ("light", "dark", "system")
@@ -22,7 +22,9 @@ def appearance(request: HttpRequest) -> dict[str, Any]:
 
 
 def frame(request: HttpRequest) -> dict[str, Any]:
-    user = getattr(request, "user", None)
-    viewer = actor_of(request) if user is not None and user.is_authenticated else None
-    navigation = links_for(viewer, request.path) if viewer else []
-    return appearance(request) | {"viewer": viewer, "navigation": navigation}
+    actor = actor_of(request)
+    return appearance(request) | {
+        "viewer": None if actor is ANONYMOUS else actor,
+        "sees_cluster": actor.can(Permission.READ_CLUSTER),
+        "navigation": links_for(actor, request.path),
+    }

@@ -24,21 +24,29 @@ def url_with(request: HttpRequest, **changes: str | None) -> str:
     return f"?{query.urlencode()}"
 
 
-def sort_field(columns: Iterable[str]) -> forms.ChoiceField:
-    keys = [key for column in columns for key in (column, f"-{column}")]
+def _one_of(label: str, choices: dict[str, str], widget: forms.Widget) -> forms.ChoiceField:
+    fault = f'"%(value).60s" is not one of {", ".join(key for key in choices if key)}'
     return forms.ChoiceField(
-        choices=[(key, key) for key in keys], required=False, widget=forms.HiddenInput
+        label=label,
+        choices=list(choices.items()),
+        required=False,
+        widget=widget,
+        error_messages={"invalid_choice": fault},
     )
 
 
-def search_field(placeholder: str) -> forms.CharField:
+def sort_field(columns: Iterable[str]) -> forms.ChoiceField:
+    keys = [key for column in columns for key in (column, f"-{column}")]
+    return _one_of("Sort", {key: key for key in keys}, forms.HiddenInput())
+
+
+def search_field(placeholder: str, label: str = "Search") -> forms.CharField:
     widget = forms.SearchInput({"placeholder": placeholder, "aria-label": placeholder})
-    return forms.CharField(label="Search", required=False, max_length=320, widget=widget)
+    return forms.CharField(label=label, required=False, max_length=320, widget=widget)
 
 
 def choice_field(label: str, choices: dict[str, str]) -> forms.ChoiceField:
-    widget = forms.Select({"aria-label": label})
-    return forms.ChoiceField(label=label, choices=choices.items(), required=False, widget=widget)
+    return _one_of(label, choices, forms.Select({"aria-label": label}))
 
 
 class FilterForm(forms.Form):
@@ -50,6 +58,9 @@ class FilterForm(forms.Form):
         """A parameter's value; "" if it is absent or refused."""
         self.is_valid()
         return str(self.cleaned_data.get(name, ""))
+
+    def faults(self) -> dict[str, list[str]]:
+        return {name: [str(text) for text in texts] for name, texts in self.errors.items()}
 
     @property
     def sort_key(self) -> str:

@@ -24,11 +24,16 @@ async function draw(chart) {
   layout.font = { ...layout.font, family: getComputedStyle(chart).fontFamily };
   const isFirstDrawing = !("drawn" in chart.dataset);
   if (isFirstDrawing) chart.replaceChildren();
+  const { heightPixels, linkPrefix } = layout.meta ?? {};
+  if (heightPixels) chart.style.height = `${heightPixels}px`;
+  // The placeholder's layout must be gone before plotly measures its box.
+  chart.classList.remove("waiting");
   await Plotly.react(chart, data, layout, { displayModeBar: false, responsive: true });
   chart.dataset.drawn = "";
-  const links = layout.meta?.rowLinks;
-  if (isFirstDrawing && links) {
-    chart.on("plotly_click", ({ points }) => location.assign(links[points[0].pointIndex[0]]));
+  if (isFirstDrawing && linkPrefix) {
+    chart.on("plotly_click", ({ points: [point] }) => {
+      location.assign(`${linkPrefix}${encodeURIComponent(point.text ?? point.y)}/`);
+    });
   }
 }
 

@@ -78,3 +78,9 @@ def ago(when: object) -> str:
     return format_html(
         '<time datetime="{}" title="{}">{}</time>', utc.isoformat(), moment(utc), text
     )
+
+
+@register.filter
+def pairs(mapping: dict[str, str]) -> list[tuple[str, str]]:
+    """Sorted items. In a template, `labels.items` would find a label named "items" first."""
+    return sorted(mapping.items())

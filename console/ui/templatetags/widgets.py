@@ -68,5 +68,5 @@ def sort_header(context: template.Context, key: str, label: str, classes: str = 
 
 
 @register.inclusion_tag("ui/chart.html")
-def chart(figure: dict[str, Any], description: str, size: str = "") -> dict[str, Any]:
-    return {"figure": figure, "description": description, "size": size}
+def chart(figure: dict[str, Any], description: str) -> dict[str, Any]:
+    return {"figure": figure, "description": description}

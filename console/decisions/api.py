@@ -1,0 +1,90 @@
+"""REST: pods, and the last decision about each."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console.accounts.access import Permission
+from console.api.views import ApiView
+from console.decisions.models import Pod
+from console.decisions.queries import PodFilters, history_of, state_of, visible_pods, with_reasons
+from console.ui.schema import list_parameters, listing, record
+
+_POD = record(
+    string="uid namespace name state phase node? workload schedulerName message?",
+    integer="priority",
+    number="createdAt boundAt? endedAt?",
+    object="labels requests",
+)
+_EXPLANATION = record(
+    string="uid namespace name outcome node? message profile",
+    integer="nodeCount feasibleCount",
+    number="decidedAt",
+    array="policies notes refusals nodes",
+)
+
+
+def _pod_json(pod: Pod) -> dict[str, Any]:
+    return {
+        "uid": pod.uid,
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "state": state_of(pod),
+        "phase": pod.phase,
+        "node": pod.node_name or None,
+        "workload": pod.workload,
+        "schedulerName": pod.scheduler_name,
+        "message": getattr(pod, "reason", None),
+        "priority": pod.priority,
+        "labels": pod.labels,
+        "requests": {
+            "cpuCores": pod.cpu_request_milli / 1000,
+            "memoryBytes": pod.memory_request_bytes,
+        },
+        "createdAt": pod.created_at,
+        "boundAt": pod.bound_at,
+        "endedAt": pod.ended_at,
+    }
+
+
+class PodList(ApiView):
+    permissions = {"GET": Permission.READ_OWN}
+
+    @extend_schema(
+        operation_id="pods_list",
+        tags=["pods"],
+        parameters=list_parameters(PodFilters),
+        responses={200: listing(_POD)},
+    )
+    def get(self, request: Request) -> Response:
+        """Live pods, pending ones first. A tenant gets those of its own namespaces."""
+        filters = PodFilters(request.query_params)
+        if not filters.is_valid():
+            raise ValidationError(filters.faults())
+        return self.paginated(with_reasons(filters.apply(visible_pods(self.actor))), _pod_json)
+
+
+class PodExplanation(ApiView):
+    permissions = {"GET": Permission.READ_OWN}
+
+    @extend_schema(operation_id="pods_explain", tags=["pods"], responses={200: _EXPLANATION})
+    def get(self, request: Request, namespace: str, name: str) -> Response:
+        """The last decision about a pod, with each node's failing rule or scores."""
+        decision = history_of(self.actor, namespace, name).latest
+        if decision is None:
+            raise NotFound(f"Loadline has no decision on record for {namespace}/{name}.")
+        return Response(
+            {
+                "uid": decision.pod_uid,
+                "namespace": namespace,
+                "name": name,
+                "outcome": decision.outcome,
+                "node": decision.node_name or None,
+                "message": decision.message,
+                "decidedAt": decision.decided_at,
+                **decision.explanation,
+            }
+        )

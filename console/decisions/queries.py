@@ -1,0 +1,110 @@
+"""Pods and their decisions, narrowed to what an actor may see."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from django.db.models import Case, F, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.http import Http404
+
+from console.accounts.access import Actor
+from console.decisions.models import Decision, Pod
+from console.ui.lists import FilterForm, choice_field, search_field, sort_field
+
+_Row = TypeVar("_Row", Pod, Decision)
+
+PENDING = Q(ended_at=None, node_name="")
+_STATES = {
+    "": Q(ended_at=None),
+    "pending": PENDING,
+    "bound": Q(ended_at=None) & ~Q(node_name=""),
+    "ended": Q(ended_at__isnull=False),
+    "all": Q(),
+}
+_ORDERS: dict[str, tuple[Any, ...]] = {
+    "state": (Case(When(PENDING, then=Value(0)), default=Value(1)), -F("created_at")),
+    "name": (F("name"), F("namespace")),
+    "namespace": (F("namespace"), F("name")),
+    "node": (F("node_name"),),
+    "cpu": (F("cpu_request_milli"),),
+    "memory": (F("memory_request_bytes"),),
+    "created": (F("created_at"),),
+}
+_NEWEST_FIRST = ("-decided_at", "-pk")
+
+
+class PodFilters(FilterForm):
+    default_sort = "state"
+
+    q = search_field("Name, namespace or workload")
+    state = choice_field(
+        "State",
+        {"": "Live pods", "pending": "Pending", "bound": "Bound", "ended": "Ended", "all": "All"},
+    )
+    namespace = search_field("Namespace", label="Namespace")
+    node = search_field("Node", label="Node")
+    sort = sort_field(_ORDERS)
+
+    def apply(self, pods: QuerySet[Pod]) -> QuerySet[Pod]:
+        pods = pods.filter(_STATES[self.value("state")])
+        for word in self.value("q").split():
+            matches = Q(name__icontains=word) | Q(namespace__icontains=word)
+            matches |= Q(workload__icontains=word)
+            namespace, slash, name = word.partition("/")
+            if slash:
+                matches |= Q(namespace=namespace, name__startswith=name)
+            pods = pods.filter(matches)
+        if namespace := self.value("namespace"):
+            pods = pods.filter(namespace=namespace)
+        if node := self.value("node"):
+            pods = pods.filter(node_name=node)
+        pods = pods.order_by(*_ORDERS[self.sort_key.removeprefix("-")], "uid")
+        return pods.reverse() if self.sort_key.startswith("-") else pods
+
+
+def _visible(actor: Actor, rows: QuerySet[_Row]) -> QuerySet[_Row]:
+    namespaces = actor.visible_namespaces()
+    return rows if namespaces is None else rows.filter(namespace__in=namespaces)
+
+
+def visible_pods(actor: Actor) -> QuerySet[Pod]:
+    return _visible(actor, Pod.objects.all())
+
+
+def with_reasons(pods: QuerySet[Pod]) -> QuerySet[Pod]:
+    """Give each pending pod, as `reason`, the message of its last decision."""
+    decisions = Decision.objects.filter(
+        namespace=OuterRef("namespace"), name=OuterRef("name"), pod_uid=OuterRef("uid")
+    )
+    message = Subquery(decisions.order_by(*_NEWEST_FIRST).values("message")[:1])
+    return pods.annotate(reason=Case(When(PENDING, then=message)))
+
+
+def state_of(pod: Pod) -> str:
+    if pod.ended_at is not None:
+        return "ended"
+    return "bound" if pod.node_name else "pending"
+
+
+@dataclass(frozen=True, slots=True)
+class PodHistory:
+    # None once the inventory has forgotten the pod.
+    pod: Pod | None
+    # Newest first, those for earlier pods of the same name included.
+    decisions: QuerySet[Decision]
+    # The last decision about this very pod.
+    latest: Decision | None
+
+
+def history_of(actor: Actor, namespace: str, name: str) -> PodHistory:
+    """Raises the same Http404 for another tenant's pod as for one that never was."""
+    missing = Http404(f"No pod {namespace}/{name} is known.")
+    if "\0" in namespace + name:
+        raise missing
+    named = Q(namespace=namespace, name=name)
+    live_first = F("ended_at").desc(nulls_first=True)
+    pod = visible_pods(actor).filter(named).order_by(live_first, "-created_at").first()
+    decisions = _visible(actor, Decision.objects.filter(named)).order_by(*_NEWEST_FIRST)
+    latest = (decisions.filter(pod_uid=pod.uid) if pod else decisions).first()
+    if pod is None and latest is None:
+        raise missing
+    return PodHistory(pod, decisions, latest)

@@ -1,0 +1,98 @@
+"""REST: nodes, with their load, threshold and config revisions."""
+
+import time
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console.accounts.access import Permission
+from console.agents.status import config_status
+from console.api.views import ApiView
+from console.nodes.filters import NodeFilters
+from console.nodes.fleet import Gauge, NodeRow, read_node, read_nodes
+from console.ui.schema import list_parameters, listing, record
+from scheduling.policy import format_duration
+
+_NODE = record(
+    string="name",
+    boolean="ready unschedulable stale overThreshold",
+    number="sampledAt?",
+    integer="podCount",
+    object="labels allocatable requested cpu memory threshold config",
+)
+
+
+def _gauge_json(gauge: Gauge) -> dict[str, float | None]:
+    percents = {
+        "p99": gauge.p99_percent,
+        "recent": gauge.recent_percent,
+        "requested": gauge.requested_percent,
+        "limit": gauge.limit_percent,
+    }
+    return {name: None if value is None else round(value, 3) for name, value in percents.items()}
+
+
+def _nodes_json(rows: list[NodeRow]) -> list[dict[str, Any]]:
+    configs = config_status([row.name for row in rows])
+    return [
+        {
+            "name": row.name,
+            "ready": row.node.ready,
+            "unschedulable": row.node.unschedulable,
+            "stale": row.is_stale,
+            "overThreshold": row.is_over,
+            "sampledAt": row.sampled_at,
+            "podCount": row.node.pod_count,
+            "labels": row.node.labels,
+            "allocatable": {
+                "cpuCores": row.cpu.allocatable / 1000,
+                "memoryBytes": row.memory.allocatable,
+            },
+            "requested": {
+                "cpuCores": row.cpu.requested / 1000,
+                "memoryBytes": row.memory.requested,
+            },
+            "cpu": _gauge_json(row.cpu),
+            "memory": _gauge_json(row.memory),
+            "threshold": {
+                "name": row.threshold.name,
+                "revision": row.threshold.revision,
+                "aggregation": row.threshold.aggregation,
+                "window": format_duration(row.threshold.window_seconds),
+            },
+            "config": configs[row.name],
+        }
+        for row in rows
+    ]
+
+
+class NodeList(ApiView):
+    permissions = {"GET": Permission.READ_CLUSTER}
+
+    @extend_schema(
+        operation_id="nodes_list",
+        tags=["nodes"],
+        parameters=list_parameters(NodeFilters),
+        responses={200: listing(_NODE)},
+    )
+    def get(self, request: Request) -> Response:
+        """Nodes by name. The figures under `cpu` and `memory` are percent of allocatable."""
+        filters = NodeFilters(request.query_params)
+        if not filters.is_valid():
+            raise ValidationError(filters.faults())
+        response = self.paginated(filters.apply(read_nodes(time.time())), lambda row: row)
+        # The page is spelt as a whole, so that its configs take one query.
+        response.data["results"] = _nodes_json(response.data["results"])
+        return response
+
+
+class NodeDetail(ApiView):
+    permissions = {"GET": Permission.READ_CLUSTER}
+
+    @extend_schema(operation_id="nodes_retrieve", tags=["nodes"], responses={200: _NODE})
+    def get(self, request: Request, name: str) -> Response:
+        """One node."""
+        return Response(_nodes_json([read_node(time.time(), name)])[0])

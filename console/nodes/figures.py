@@ -1,0 +1,76 @@
+"""The charts of the node list and the node page."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.urls import reverse
+
+from console.nodes.fleet import NodeRow, share
+from console.ui import charts
+from console.usage.models import HEAT_MAP_HOURS, HOUR, NodeSummary
+from console.usage.queries import utilization, zones_of
+
+RESOURCES = {"cpu": "CPU", "memory": "Memory"}
+
+
+def hourly_map(rows: Sequence[NodeRow], resource: str, now: float) -> charts.Figure | None:
+    """A row for each node, and a cell for each hour of the last day."""
+    names = [row.name for row in rows]
+    summaries = NodeSummary.objects.only("hourly").in_bulk(names)
+    percents = []
+    for row in rows:
+        hourly = summaries.get(row.name, NodeSummary()).hourly_p99(now)
+        amounts = hourly.cpu_milli if resource == "cpu" else hourly.memory_bytes
+        percents.append([share(amount, getattr(row, resource).allocatable) for amount in amounts])
+    if all(percent is None for hours in percents for percent in hours):
+        return None
+    hours = [(now // HOUR - back) * HOUR for back in reversed(range(HEAT_MAP_HOURS))]
+    return charts.hourly_heat_map(names, hours, percents, reverse("node-list"))
+
+
+def fleet_map(rows: Sequence[NodeRow], resource: str) -> charts.Figure | None:
+    """A tile for each node that has a figure."""
+    percents = {row.name: getattr(row, resource).p99_percent for row in rows}
+    known = {name: percent for name, percent in percents.items() if percent is not None}
+    return charts.tile_map(known, reverse("node-list")) if known else None
+
+
+def usage_panels(row: NodeRow, window_seconds: float, now: float) -> list[dict[str, Any]]:
+    """CPU and memory over a window: for the node, then for each of its NUMA zones."""
+    panels = []
+    for zone in (None, *zones_of(row.name)):
+        usage = utilization(row.node, window_seconds, now, zone)
+        for resource, label in RESOURCES.items():
+            panels.append(
+                {
+                    "title": label if zone is None else f"{label}, NUMA zone {zone}",
+                    "basis": "allocatable" if zone is None else "the zone",
+                    "figures": usage[resource],
+                    "figure": _usage_chart(row, usage, resource),
+                }
+            )
+    return panels
+
+
+def _usage_chart(row: NodeRow, usage: dict[str, Any], resource: str) -> charts.Figure | None:
+    points = usage["series"]
+    if not any(point[resource] for point in points):
+        return None
+    times = [point["time"] for point in points]
+    # The threshold's own statistic is drawn too, since its limit applies to that one.
+    colours = {row.threshold.aggregation: "series-3", "avg": "muted"}
+    colours["p99"] = "series-1" if resource == "cpu" else "series-2"
+    lines = [
+        charts.line(
+            statistic,
+            times,
+            [point[resource] and point[resource][statistic] for point in points],
+            colour=colours[statistic],
+            dash="dot" if statistic == "avg" else "solid",
+            fill=statistic == "p99",
+        )
+        for statistic in dict.fromkeys(("p99", *colours))
+    ]
+    limit = getattr(row, resource).limit_percent
+    span = (usage["from"], usage["to"])
+    return charts.time_chart(lines, unit="%", limit=limit, span=span, at_least=100)

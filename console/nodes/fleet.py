@@ -1,0 +1,157 @@
+"""Nodes joined with their load and threshold, in two queries whatever the cluster's size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.http import Http404
+
+from console.nodes.models import Node
+from console.policies.store import current_policies
+from console.usage.models import NodeSummary
+from scheduling.policy import Threshold
+
+_SUMMARY_COLUMNS = (
+    "node_name",
+    "sampled_at",
+    "aggregates",
+    "cpu_p99_milli",
+    "memory_p99_bytes",
+    "cpu_recent_milli",
+    "memory_recent_bytes",
+)
+
+
+def share(amount: float | None, whole: float) -> float | None:
+    return None if amount is None or not whole else 100 * amount / whole
+
+
+@dataclass(slots=True)
+class Gauge:
+    """One resource of one node. Amounts are millicores or bytes; shares, percent of allocatable."""
+
+    allocatable: float
+    requested: float
+    # None unless the node's samples are fresh.
+    recent: float | None
+    p99_percent: float | None
+    # The threshold's own statistic, which the limit applies to.
+    judged_percent: float | None
+    limit_percent: float | None
+
+    @property
+    def requested_percent(self) -> float | None:
+        return share(self.requested, self.allocatable)
+
+    @property
+    def recent_percent(self) -> float | None:
+        return share(self.recent, self.allocatable)
+
+    @property
+    def pressure(self) -> float:
+        """The judged figure as a part of its limit, or of the whole node if it has no limit."""
+        return (self.judged_percent or 0) / (self.limit_percent or 100)
+
+    @property
+    def is_over(self) -> bool:
+        return self.limit_percent is not None and self.pressure > 1
+
+
+@dataclass(slots=True)
+class NodeRow:
+    node: Node
+    threshold: Threshold
+    sampled_at: float | None
+    is_stale: bool
+    cpu: Gauge
+    memory: Gauge
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def is_over(self) -> bool:
+        """A stale node is never refused for load, so it does not count as over."""
+        return not self.is_stale and (self.cpu.is_over or self.memory.is_over)
+
+    @property
+    def pressure(self) -> float | None:
+        return None if self.is_stale else max(self.cpu.pressure, self.memory.pressure)
+
+    @property
+    def conditions(self) -> list[tuple[str, str]]:
+        """What is amiss, gravest first, as (tone, label)."""
+        checks = (
+            (not self.node.ready, "bad", "Not ready"),
+            (self.is_over, "bad", "Over threshold"),
+            (self.is_stale, "warn", "Stale" if self.sampled_at else "No samples"),
+            (self.node.unschedulable, "idle", "Cordoned"),
+        )
+        return [(tone, label) for holds, tone, label in checks if holds]
+
+
+def read_nodes(now: float, name: str | None = None) -> list[NodeRow]:
+    """Every node in order of name, or only the named one."""
+    nodes, summaries = Node.objects.order_by("name"), NodeSummary.objects.all()
+    if name is None:
+        nodes = nodes.defer("addresses")
+    else:
+        nodes, summaries = nodes.filter(pk=name), summaries.filter(pk=name)
+    loads = {row[0]: row[1:] for row in summaries.values_list(*_SUMMARY_COLUMNS)}
+    policies = current_policies()
+    rows = []
+    for node in nodes:
+        load = loads.get(node.name) or (0, {}, None, None, None, None)
+        sampled_at, aggregates, cpu_p99, memory_p99, cpu_recent, memory_recent = load
+        threshold = policies.threshold_for(node.labels)
+        stale_after = threshold.stale_after_seconds
+        is_stale = not sampled_at or (stale_after is not None and now - sampled_at > stale_after)
+        cpu_judged, memory_judged = aggregates.get(threshold.aggregation, (None, None))
+        cpu = Gauge(
+            node.cpu_allocatable_milli,
+            node.cpu_requested_milli,
+            None if is_stale else cpu_recent,
+            share(cpu_p99, node.cpu_allocatable_milli),
+            share(cpu_judged, node.cpu_allocatable_milli),
+            threshold.cpu_percent,
+        )
+        memory = Gauge(
+            node.memory_allocatable_bytes,
+            node.memory_requested_bytes,
+            None if is_stale else memory_recent,
+            share(memory_p99, node.memory_allocatable_bytes),
+            share(memory_judged, node.memory_allocatable_bytes),
+            threshold.memory_percent,
+        )
+        rows.append(NodeRow(node, threshold, sampled_at or None, is_stale, cpu, memory))
+    return rows
+
+
+def read_node(now: float, name: str) -> NodeRow:
+    rows = [] if "\0" in name else read_nodes(now, name)
+    if not rows:
+        raise Http404(f"The cluster has no node named {name}.")
+    return rows[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    """One resource over many nodes."""
+
+    allocatable: float
+    requested: float
+    requested_percent: float | None
+    used: float | None
+    # Of the measured nodes' allocatable: a silent node is not an idle one.
+    used_percent: float | None
+    measured_count: int
+
+    @classmethod
+    def of(cls, gauges: Sequence[Gauge]) -> "Total":
+        allocatable = sum(gauge.allocatable for gauge in gauges)
+        requested = sum(gauge.requested for gauge in gauges)
+        measured = [gauge for gauge in gauges if gauge.recent is not None]
+        used = sum(gauge.recent or 0 for gauge in measured) if measured else None
+        used_percent = share(used, sum(gauge.allocatable for gauge in measured))
+        requested_percent = share(requested, allocatable)
+        return cls(allocatable, requested, requested_percent, used, used_percent, len(measured))

@@ -1,0 +1,118 @@
+"""The overview, the node list and the tabs of a node."""
+
+import time
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from console.accounts.access import Permission, actor_of, page_requires
+from console.agents.status import config_status, node_panel
+from console.decisions.models import Decision, Pod
+from console.decisions.queries import PENDING, PodFilters, with_reasons
+from console.nodes import figures
+from console.nodes.filters import NodeFilters, sorted_rows
+from console.nodes.fleet import NodeRow, Total, read_node, read_nodes
+from console.policies.store import current_policies
+from console.runtime.status import scheduler_status
+from console.ui.lists import page_of
+from scheduling.policy import format_duration, parse_duration
+
+_OVERVIEW_ROWS = 6
+_WINDOWS = ("5m", "10m", "30m", "18h", "7d")
+_TABS = {"node": "Usage", "node-pods": "Pods", "node-config": "Configuration"}
+
+
+@page_requires(Permission.READ_OWN)
+def overview(request: HttpRequest) -> HttpResponse:
+    if not actor_of(request).can(Permission.READ_CLUSTER):
+        return redirect("pod-list")
+    rows = read_nodes(time.time())
+    stale = [row for row in rows if row.is_stale]
+    pending = Pod.objects.filter(PENDING)
+    placements = Decision.objects.filter(outcome=Decision.Outcome.BOUND).defer("explanation")
+    context = {
+        "mode": current_policies().mode,
+        "scheduler": scheduler_status(),
+        "node_count": len(rows),
+        "ready_count": sum(row.node.ready for row in rows),
+        "bound_count": sum(row.node.pod_count for row in rows),
+        "over_count": sum(row.is_over for row in rows),
+        "cpu": Total.of([row.cpu for row in rows]),
+        "memory": Total.of([row.memory for row in rows]),
+        "hottest": sorted_rows([row for row in rows if not row.is_stale], "-load")[:_OVERVIEW_ROWS],
+        "stale": sorted_rows(stale, "-sampled")[:_OVERVIEW_ROWS],
+        "stale_count": len(stale),
+        "pending": with_reasons(pending).order_by("created_at")[: _OVERVIEW_ROWS // 2],
+        "pending_count": pending.count(),
+        "placements": placements.order_by("-decided_at")[:_OVERVIEW_ROWS],
+    }
+    return render(request, "nodes/overview.html", context)
+
+
+class _NodePageFilters(NodeFilters):
+    default_sort = "-load"
+
+
+@page_requires(Permission.READ_CLUSTER)
+def node_list(request: HttpRequest) -> HttpResponse:
+    now = time.time()
+    filters = _NodePageFilters(request.GET)
+    rows = filters.apply(read_nodes(now))
+    page = page_of(request, rows)
+    resource = "memory" if request.GET.get("resource") == "memory" else "cpu"
+    # A row a node is unreadable past one page, so a larger cluster opens as tiles.
+    layout = request.GET.get("map")
+    if layout not in ("hourly", "tiles"):
+        layout = "tiles" if page.has_other_pages() else "hourly"
+    context = filters.context(request) | {
+        "page": page,
+        "resources": figures.RESOURCES,
+        "resource": resource,
+        "layout": layout,
+        "heat_map": figures.fleet_map(rows, resource)
+        if layout == "tiles"
+        else figures.hourly_map(list(page), resource, now),
+    }
+    return render(request, "nodes/node_list.html", context)
+
+
+def _render_tab(
+    request: HttpRequest, template: str, row: NodeRow, context: dict[str, Any]
+) -> HttpResponse:
+    frame = {"row": row, "node": row.node, "tabs": _TABS}
+    return render(request, template, frame | context)
+
+
+@page_requires(Permission.READ_CLUSTER)
+def node_usage(request: HttpRequest, name: str) -> HttpResponse:
+    now = time.time()
+    row = read_node(now, name)
+    own = format_duration(row.threshold.window_seconds)
+    windows = {label: parse_duration(label) for label in (*_WINDOWS, own)}
+    asked = request.GET.get("window", own)
+    window = asked if asked in windows else own
+    context = {
+        "windows": sorted(windows, key=windows.__getitem__),
+        "window": window,
+        "own_window": own,
+        "is_window_refused": asked != window,
+        "config": config_status([name])[name],
+        "panels": figures.usage_panels(row, windows[window], now),
+    }
+    return _render_tab(request, "nodes/node_usage.html", row, context)
+
+
+@page_requires(Permission.READ_CLUSTER)
+def node_pods(request: HttpRequest, name: str) -> HttpResponse:
+    row = read_node(time.time(), name)
+    filters = PodFilters(request.GET)
+    page = page_of(request, filters.apply(Pod.objects.filter(node_name=name)))
+    context = filters.context(request) | {"page": page}
+    return _render_tab(request, "nodes/node_pods.html", row, context)
+
+
+@page_requires(Permission.READ_CLUSTER)
+def node_config(request: HttpRequest, name: str) -> HttpResponse:
+    row = read_node(time.time(), name)
+    return _render_tab(request, "nodes/node_config.html", row, {"agent": node_panel(name)})
