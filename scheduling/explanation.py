@@ -18,7 +18,7 @@ _NODES_PER_REFUSAL = 3
 def explain(
     cycle: Cycle, profile: Profile, verdict: Verdict, ranking: Ranking | None
 ) -> dict[str, Any]:
-    """Call before the pod is counted on its node, so that the figures are those it was judged by."""
+    """Call before the pod is counted on its node, for the figures that it was judged by."""
     node_count = len(cycle.nodes)
     list_all = node_count <= _LIST_ALL_UP_TO_NODES
     entries: dict[int, dict[str, Any]] = {}

@@ -5,7 +5,7 @@ One thread drives it. Only `bind` may be called from others.
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,9 @@ class Scheduler:
     def retain(self, kind: str, keys: Set[str], now: float) -> None:
         """After a full list: drop what went while nobody was watching."""
         cluster = self.cluster
-        known = {"Pod": cluster.pods, "Node": cluster.nodes.row_of}.get(kind, cluster.objects[kind])
-        for key in [key for key in known if key not in keys]:
+        known: dict[str, Mapping[str, object]] = {**cluster.objects}
+        known.update(Pod=cluster.pods, Node=cluster.nodes.row_of)
+        for key in known[kind].keys() - keys:
             self.remove_key(kind, key)
 
     def remove_key(self, kind: str, key: str) -> None:
@@ -89,6 +90,9 @@ class Scheduler:
 
     def set_load(self, node_name: str, load: NodeLoad, now: float) -> None:
         self.cluster.load.set_load(node_name, load)
+
+    def queued_count(self) -> int:
+        return len(self.queue) - len(self._reserved)
 
     def has_work(self, now: float) -> bool:
         return self._waiting.has_released or self.queue.has_due(now)

@@ -143,4 +143,5 @@ class LoadAwareScheduling(Plugin):
 
 
 def _percent_left(load: Floats, allocatable: Floats) -> Floats:
-    return np.floor(np.maximum(allocatable - load, 0) * MAX_SCORE / np.maximum(allocatable, 1))
+    left: Floats = np.maximum(allocatable - load, 0) * MAX_SCORE / np.maximum(allocatable, 1)
+    return np.floor(left)

@@ -22,7 +22,7 @@ class NodeResourcesFit(Plugin):
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats:
         nodes, wanted = cycle.nodes, cycle.pod.resources.scored_requests
-        total = 0
+        total: Floats | float = 0
         for resource in ("cpu", "memory"):
             allocatable = nodes.allocatable[resource][rows]
             free = allocatable - nodes.scored_requested[resource][rows] - wanted.get(resource, 0)
