@@ -14,6 +14,7 @@ from sqlalchemy import Engine, create_engine
 from sqlalchemy.pool import QueuePool
 
 _BUSY_TIMEOUT_SECONDS = 5
+_LONGEST_DRAIN_SECONDS = 0.4
 _IN_QUEUE = "FROM kombu_message m JOIN kombu_queue q ON q.id = m.queue_id WHERE q.name = ?"
 _OLDEST_MESSAGE = f"SELECT m.id, m.payload {_IN_QUEUE} ORDER BY m.id LIMIT 1"
 
@@ -73,3 +74,7 @@ class Channel(stock.Channel):
 class Transport(stock.Transport):
     Channel = Channel
     polling_interval = 0.2
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        # A worker acknowledges tasks and notices a stop only between these calls.
+        super().drain_events(connection, timeout and min(timeout, _LONGEST_DRAIN_SECONDS))

@@ -106,11 +106,19 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {
+        # "Not ready" is the probe's answer, not a fault.
+        "no_readiness": {
+            "()": "django.utils.log.CallbackFilter",
+            "callback": lambda record: record.args != ("Service Unavailable", "/readyz"),
+        }
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": LOG_LEVEL},
     "loggers": {
         # Without DEBUG, Django's own handlers would only mail errors to nobody.
         "django": {"handlers": [], "level": "ERROR"},
+        "django.request": {"filters": ["no_readiness"]},
         # The client gets a 400; a traceback for each stray Host header would flood the log.
         "django.security.DisallowedHost": {"level": "CRITICAL"},
     },

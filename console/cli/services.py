@@ -3,6 +3,7 @@
 import gc
 import os
 import socket
+import warnings
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -36,6 +37,8 @@ def _load_shared_code() -> None:
     from console.celery import app
 
     os.environ["CELERY_SKIP_CHECKS"] = "1"
+    # Its advice is a --uid option that we lack, and its reason is pickle, which we do not accept.
+    warnings.filterwarnings("ignore", "You.re running the worker with superuser privileges")
     for name in _SHARED_MODULES:
         import_module(name)
     app.loader.import_default_modules()
