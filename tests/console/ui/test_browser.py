@@ -1,0 +1,37 @@
+import time
+
+from console.usage.ingest import ingest
+from tests.support.accounts import page_client
+from tests.support.browser import open_page
+from tests.support.inventory import GIB, add_node
+
+
+def test_charts_are_drawn_in_the_palette_with_no_error_or_foreign_request(live_server):
+    add_node("a")
+    now = time.time()
+    samples = {"cpuCores": [4] * 600, "memoryBytes": [GIB] * 600}
+    ingest("a", {"start": int(now - 601), "interval": 1, **samples}, now)
+    session = page_client().cookies["sessionid"].value
+    complaints = []
+    line_colour = "document.querySelector('.chart').data[0].line.color"
+
+    with open_page(color_scheme="light") as page:
+        page.on("console", lambda entry: entry.type == "error" and complaints.append(entry.text))
+        page.context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
+        page.goto(f"{live_server.url}/nodes/?map=tiles")
+        page.click(".chart[data-drawn]")
+        page.wait_for_url("**/nodes/a/")
+        page.get_by_role("link", name="10m").click()
+        page.wait_for_url("**/?window=10m")
+        page.wait_for_function("document.querySelectorAll('.chart[data-drawn]').length == 2")
+        assert page.locator(".chart .js-line").count() >= 2
+        assert page.get_by_text("Threshold 55%").is_visible()
+
+        light = page.evaluate(line_colour)
+        page.get_by_role("button", name="Dark").click()
+        page.wait_for_function(f"light => {line_colour} != light", arg=light)
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.goto(live_server.url)
+        assert page.get_attribute("html", "data-theme") == "dark"
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert complaints == []
