@@ -62,7 +62,9 @@ class Ledger:
             part = fresh[low - self._first : high - self._first]
             edges = np.frombuffer(runs, "<i4").cumsum()
             if len(edges) and edges[-1] > low - start:
-                part &= edges.searchsorted(np.arange(low - start, high - start), "right") % 2 == 0
+                cuts = (edges + (start - low)).clip(0, len(part))
+                lengths = np.diff(cuts, prepend=0, append=len(part))
+                part &= (np.arange(len(lengths)) % 2 == 0).repeat(lengths)
             new_edges = np.diff(part, prepend=False, append=False).nonzero()[0] + (low - start)
             # The new runs overlap no old one, so an edge that both have is where two runs join.
             edges = np.setxor1d(edges, new_edges, assume_unique=True)
