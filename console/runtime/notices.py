@@ -9,7 +9,7 @@ from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
 from scheduling.decision import Decision
 
 _MOST_EVENTS = 20_000
-_MOST_CONDITIONS = 20_000
+_MOST_CONDITIONS = 150_000
 # A pass has an end, so that a stop is noticed and a failure that has passed is cleared.
 _PASS_SECONDS = 1.0
 

@@ -57,7 +57,7 @@ class SchedulerService:
     def stop(self) -> None:
         global _running
         _running = None
-        self._crew.stop(wait_seconds=8)
+        self._crew.stop(wait_seconds=6.5)
 
     def _campaign_until_stopped(self) -> None:
         while not self._crew.stopping.is_set():

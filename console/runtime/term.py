@@ -75,8 +75,8 @@ class Term:
     def stop(self) -> None:
         # Readers may sit in a watch for long, and have nothing to finish.
         self._readers.stop(wait_seconds=0)
-        self._binder.stop(wait_seconds=3)
-        self._writers.stop(wait_seconds=3)
+        self._binder.stop(wait_seconds=2)
+        self._writers.stop(wait_seconds=2.5)
 
     @property
     def has_ended(self) -> bool:

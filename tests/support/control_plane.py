@@ -12,6 +12,8 @@ import requests
 
 from tests.support.programs import free_port, require_program
 
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+
 
 def wait_until(check, what, timeout=30):
     """The first true value of `check()`."""
@@ -168,6 +170,17 @@ class ControlPlane:
 
     def delete_pod(self, name, namespace="default"):
         self.request("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}?gracePeriodSeconds=0")
+
+    def compact(self):
+        """Has etcd forget its history, as it does every few minutes."""
+        version = self.request("GET", "/api/v1/events?limit=1")["metadata"]["resourceVersion"]
+        url = f"{self._etcd_url}/v3/kv/compaction"
+        reply = self._session.post(url, json={"revision": version}, headers={"Authorization": None})
+        assert reply.ok, reply.text
+
+    def free_lease(self):
+        """Removes the Lease that a killed installation left behind."""
+        self.request("DELETE", f"{LEASES}?fieldSelector=metadata.name=loadline-scheduler")
 
     def wipe(self):
         """Removes workloads, pods, events and nodes. Namespaces and Leases stay."""
