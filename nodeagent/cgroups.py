@@ -55,7 +55,8 @@ def scan(root: str) -> CgroupTree:
         controller: "" if version == 2 else _v1_mount(root, names)
         for controller, names in _V1_MOUNTS.items()
     }
-    pod_roots, pods = set(), {}
+    pod_roots = set()
+    pods: dict[str, str] = {}
     for mount in set(mounts.values()):
         base = os.path.join(root, mount)
         for pod_root in _POD_ROOTS:
