@@ -25,7 +25,7 @@ class ApiSchema(AutoSchema):
         words = self.path.removeprefix("/api/v1/").replace("{", "by_").replace("}", "")
         return f"{self.method.lower()}_{words.strip('/')}".replace("/", "_").replace("-", "_")
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         permission = getattr(self.view, "permissions", {}).get(self.method)
         handler = getattr(self.view, self.method.lower())
         roles = f"Roles: {', '.join(permission.value)}." if permission else ""

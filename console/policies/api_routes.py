@@ -1,7 +1,9 @@
 """Each kind's REST routes, with their permissions and OpenAPI shapes."""
 
+from collections.abc import Callable
 from typing import Any
 
+from django.http import HttpResponseBase
 from django.urls import URLPattern, path
 from drf_spectacular.utils import (
     OpenApiParameter,
@@ -52,8 +54,10 @@ def _routes_of(kind: Kind) -> list[URLPattern]:
         permissions = dict.fromkeys(base.write_methods, Permission.EDIT_POLICY)
         if "get" in operations:
             permissions["GET"] = read_permission(kind)
-        view = type(kind.name + base.__name__, (base,), {"kind": kind, "permissions": permissions})
-        return path(f"{kind.plural}/{suffix}", extend_schema_view(**operations)(view).as_view())
+        attributes = {"kind": kind, "permissions": permissions}
+        view: Any = type(kind.name + base.__name__, (base,), attributes)
+        handler: Callable[..., HttpResponseBase] = extend_schema_view(**operations)(view).as_view()
+        return path(f"{kind.plural}/{suffix}", handler)
 
     return [
         route("", api.ListView, get=_list(document), post=_write(create, {201: document})),

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.db import connection
 from django.db.models.signals import post_migrate
 
 
@@ -12,6 +13,9 @@ class PoliciesConfig(AppConfig):
 
 
 def _install(**_: Any) -> None:
+    from console.policies.models import PolicyState
     from console.policies.services import install
 
-    install()
+    # Migrating one other app, or back to zero, sends the signal too.
+    if PolicyState._meta.db_table in connection.introspection.table_names():
+        install()

@@ -71,6 +71,8 @@ class DocumentForm(forms.Form):
             text, was_off = cleaned[name], setting.raw_in(self._base) is None
             if cleaned.get(f"{name}_off"):
                 put(spec, setting.path, None)
+                if text and text != self[name].initial:
+                    self.add_error(name, "untick Off to use this value, or clear it")
             elif not self._is_new and text == self[name].initial and not (text and was_off):
                 if was_off and _has_switch(setting):
                     self.add_error(name, "enter a value, or tick Off")

@@ -91,8 +91,16 @@ def test_values_that_ask_for_nothing_are_accepted(kind, spec):
 
 
 _KEYS = st.sampled_from(
-    sorted({part for kind in KINDS.values() for path in kind.settings for part in path.split(".")})
-    + ["matchLabels", "matchExpressions", "key", "operator", "values"]
+    [
+        *sorted(
+            {part for kind in KINDS.values() for path in kind.settings for part in path.split(".")}
+        ),
+        "matchLabels",
+        "matchExpressions",
+        "key",
+        "operator",
+        "values",
+    ]
 )
 _JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | _KEYS,

@@ -51,6 +51,7 @@ def test_an_edit_leaves_the_other_fields_as_they_were_written(browser):
     [
         ({"cpu": "150"}, 400, "from 1 to 100"),
         ({"cpu": "nan"}, 400, "from 1 to 100"),
+        ({"cpu": "70", "cpu_off": "on"}, 400, "untick Off"),
         ({"cpu": ""}, 400, "or tick Off"),
         ({"nodeSelector": "a: b"}, 400, "cannot read"),
         ({"cpu": "70", "revision": 7}, 409, "while you were editing"),
