@@ -23,6 +23,7 @@ from scheduling.volumes import Volumes, parse_volumes
 __all__ = ["Owner", "Pod"]
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+_FINAL_PHASES = ("Succeeded", "Failed")
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 # A CronJob names each Job after itself and the scheduled minute since 1970.
 _CRON_JOB_NAME = re.compile(r"(.+)-\d{8}")
@@ -73,6 +74,8 @@ class Pod(NamedTuple):
     bound_at: float | None
     # When the kubelet took it on, which is before its images are pulled.
     started_at: float | None
+    # When its last container ended, if the pod has finished.
+    finished_at: float | None
     # The text of its PodScheduled=False condition.
     scheduled_message: str
 
@@ -82,7 +85,7 @@ class Pod(NamedTuple):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINAL_PHASES
 
     @property
     def key(self) -> str:
@@ -155,8 +158,20 @@ def parse_pod(raw: Raw) -> Pod:
         created_at=created_at,
         bound_at=bound_at,
         started_at=parse_time(status.get("startTime")),
+        finished_at=_finished_at(status),
         scheduled_message=(scheduled.get("message") or "") if not node_name else "",
     )
+
+
+def _finished_at(status: Raw) -> float | None:
+    if status.get("phase") not in _FINAL_PHASES:
+        return None
+    states = (
+        (each.get("state") or {}).get("terminated") or {}
+        for key in ("initContainerStatuses", "containerStatuses")
+        for each in status.get(key) or ()
+    )
+    return max((parse_time(each.get("finishedAt")) or 0 for each in states), default=0) or None
 
 
 def _controller(metadata: Raw) -> Owner | None:

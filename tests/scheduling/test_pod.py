@@ -81,3 +81,13 @@ def test_a_malformed_pod_is_refused_by_name(raw, cause):
     with pytest.raises(ValueError, match=cause):
         core.add(raw)
     assert not core.cluster.pods
+
+
+@pytest.mark.parametrize(("phase", "expected"), [("Succeeded", 120), ("Running", None)])
+def test_a_pod_finishes_with_its_last_container(phase, expected):
+    statuses = [
+        {"name": name, "state": {"terminated": {"finishedAt": f"1970-01-01T00:0{minute}:00Z"}}}
+        for name, minute in (("main", 2), ("other", 1))
+    ]
+    raw = {**pod("p"), "status": {"phase": phase, "containerStatuses": statuses}}
+    assert parse_pod(raw).finished_at == expected
