@@ -10,6 +10,7 @@ from queue import Empty
 from typing import Any
 
 from kombu.transport import sqlalchemy as stock
+from kombu.transport.sqlalchemy.models import metadata
 from sqlalchemy import Engine, create_engine
 from sqlalchemy.pool import QueuePool
 
@@ -32,12 +33,12 @@ class Channel(stock.Channel):
             fcntl.flock(lock, fcntl.LOCK_EX)
             with engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            stock.metadata.create_all(engine)
+            metadata.create_all(engine)
         return engine
 
     def _execute(self, statement: str, *parameters: object) -> tuple[Any, int]:
         """Return the first row and the number of rows changed."""
-        engine, _ = self._open()
+        engine, _ = self._open()  # type: ignore[no-untyped-call]
         connection = engine.raw_connection()
         try:
             cursor = connection.cursor()
@@ -51,16 +52,16 @@ class Channel(stock.Channel):
         if not self._execute("SELECT 1 FROM kombu_queue WHERE name = ?", queue)[0]:
             self._execute("INSERT OR IGNORE INTO kombu_queue (name) VALUES (?)", queue)
 
-    def _put(self, queue: str, payload: dict[str, Any], **_: Any) -> None:
+    def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:
         self._new_queue(queue)
         self._execute(
             "INSERT INTO kombu_message (visible, version, payload, queue_id)"
             " SELECT 1, 1, ?, id FROM kombu_queue WHERE name = ?",
-            json.dumps(payload),
+            json.dumps(message),
             queue,
         )
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         while row := self._execute(_OLDEST_MESSAGE, queue)[0]:
             # Whoever deletes the row owns the message.
             if self._execute("DELETE FROM kombu_message WHERE id = ?", row[0])[1]:
@@ -75,6 +76,7 @@ class Transport(stock.Transport):
     Channel = Channel
     polling_interval = 0.2
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         # A worker acknowledges tasks and notices a stop only between these calls.
-        super().drain_events(connection, timeout and min(timeout, _LONGEST_DRAIN_SECONDS))
+        timeout = timeout and min(timeout, _LONGEST_DRAIN_SECONDS)
+        super().drain_events(connection, timeout)  # type: ignore[no-untyped-call]
