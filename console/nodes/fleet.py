@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from django.http import Http404
 
@@ -19,6 +20,7 @@ _SUMMARY_COLUMNS = (
     "cpu_recent_milli",
     "memory_recent_bytes",
 )
+_NO_LOAD: tuple[Any, ...] = (0, {}, None, None, None, None)
 
 
 def share(amount: float | None, whole: float) -> float | None:
@@ -101,7 +103,7 @@ def read_nodes(now: float, name: str | None = None) -> list[NodeRow]:
     policies = current_policies()
     rows = []
     for node in nodes:
-        load = loads.get(node.name) or (0, {}, None, None, None, None)
+        load = loads.get(node.name, _NO_LOAD)
         sampled_at, aggregates, cpu_p99, memory_p99, cpu_recent, memory_recent = load
         threshold = policies.threshold_for(node.labels)
         stale_after = threshold.stale_after_seconds

@@ -10,7 +10,13 @@ Figure = dict[str, Any]
 Trace = dict[str, Any]
 
 _TILE_MAP_ASPECT = 4
-_AXIS = {"gridcolor": "var(--border)", "zeroline": False, "automargin": True, "fixedrange": True}
+_AXIS = {
+    "gridcolor": "var(--border)",
+    "zeroline": False,
+    "automargin": True,
+    "ticklabelstandoff": 5,
+    "fixedrange": True,
+}
 _TIME_AXIS = _AXIS | {
     "type": "date",
     "showgrid": False,
@@ -21,7 +27,7 @@ _LAYOUT = {
     "paper_bgcolor": "rgba(0,0,0,0)",
     "plot_bgcolor": "rgba(0,0,0,0)",
     "font": {"color": "var(--muted)", "size": 11},
-    "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+    "margin": {"l": 8, "r": 12, "t": 6, "b": 8},
     "hoverlabel": {
         "bgcolor": "var(--surface)",
         "bordercolor": "var(--border-strong)",
@@ -61,7 +67,7 @@ def line(
         "connectgaps": False,
         "line": {
             "color": f"var(--{colour})",
-            "width": 1.75,
+            "width": 1.75 if dash == "solid" else 1.25,
             "dash": dash,
             "shape": "hv" if step else "linear",
         },

@@ -19,7 +19,7 @@ class PlotlyFinder(BaseFinder):
         self._storage = FileSystemStorage(location=str(folder))
         self._storage.prefix = _PREFIX  # type: ignore[attr-defined]
 
-    def find(self, path: str, find_all: bool = False, **options: Any) -> Any:  # type: ignore[override]
+    def find(self, path: str, find_all: bool = False, **options: Any) -> Any:
         if path != f"{_PREFIX}/{_FILE}":
             return []
         found = self._storage.path(_FILE)

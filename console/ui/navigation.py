@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from console.accounts.access import Actor, Permission
 
@@ -44,10 +44,7 @@ def links_for(actor: Actor, path: str) -> list[Link]:
     for entry in _ENTRIES:
         if not actor.can(entry.permission):
             continue
-        try:
-            url = reverse(entry.route, args=entry.arguments)
-        except NoReverseMatch:
-            continue
+        url = reverse(entry.route, args=entry.arguments)
         is_current = path == url or (url != "/" and path.startswith(url))
         links.append(Link(entry.group, entry.label, entry.icon, url, is_current))
     return links

@@ -46,7 +46,7 @@ def meter(value: object, limit: object = None, tone: str = "") -> str:
         '<rect class="track" y="20%" width="100%" height="60%" rx="3"/>'
         '<rect class="fill" y="20%" width="{}%" height="60%" rx="3"/>{}</svg></span>',
         tone,
-        percent(value),
+        f"{value:.1f}%",
         round(min(value, 100), 1),
         tick,
     )

@@ -1,6 +1,8 @@
 import pytest
 from django.template import Context, Template
 
+from console.accounts.access import SYSTEM
+from console.policies.services import save_document
 from console.ui import charts, errors
 from tests.support.accounts import page_client
 
@@ -42,3 +44,12 @@ def test_every_page_says_when_the_cluster_is_simulated(settings, path, simulated
 def test_the_error_page_needs_no_database_and_rest_errors_are_json(rf):
     assert b"Something went wrong" in errors.server_error(rf.get("/")).content
     assert errors.server_error(rf.get("/api/v1/nodes/"))["Content-Type"] == "application/json"
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize(("role", "link_count"), [("admin", 10), ("viewer", 9), ("tenant", 4)])
+def test_the_sidebar_offers_only_pages_that_open(role, link_count):
+    save_document(actor=SYSTEM, kind="Tenant", name="shop", spec={})
+    client = page_client(role, "shop" if role == "tenant" else None)
+    links = client.get("/pods/").context["navigation"]
+    assert [client.get(link.url, follow=True).status_code for link in links] == [200] * link_count
