@@ -52,7 +52,7 @@ class Channel(stock.Channel):
         if not self._execute("SELECT 1 FROM kombu_queue WHERE name = ?", queue)[0]:
             self._execute("INSERT OR IGNORE INTO kombu_queue (name) VALUES (?)", queue)
 
-    def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:
+    def _put(self, queue: str, message: Any, **_: Any) -> None:  # type: ignore[override]
         self._new_queue(queue)
         self._execute(
             "INSERT INTO kombu_message (visible, version, payload, queue_id)"

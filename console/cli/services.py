@@ -82,6 +82,8 @@ def _run_worker(listener: socket.socket, role: str, queue: str, threads: int) ->
     from console.celery import app
 
     listener.close()
+    # Logs go to standard error. This is only Celery narrating its shutdown, whatever `quiet` says.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.environ["LOADLINE_ROLE"] = role
     app.Worker(
         hostname=f"{role}-{os.getpid()}@{socket.gethostname()}",
