@@ -63,11 +63,11 @@ class Credentials:
         configuration = Configuration()
         try:
             if self._path:
-                kube_config.load_kube_config(
+                kube_config.load_kube_config(  # type: ignore[no-untyped-call]
                     self._path, client_configuration=configuration, persist_config=False
                 )
             else:
-                kube_config.load_incluster_config(configuration)
+                kube_config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
             self.access = _access_of(configuration)
         # The loader passes on whatever a malformed file happens to raise.
         except Exception as error:

@@ -32,6 +32,12 @@ class Informer:
         self._crew = crew
         self._version: str | None = None
         self._is_following = False
+        # Why the core refused each object, by key. Changed only on the core's thread.
+        self._unreadable: dict[str, str] = {}
+
+    def problem(self) -> str:
+        """An unreadable object matters: if it is a bound pod, its room looks free."""
+        return next(iter(self._unreadable.copy().values()), "")
 
     def run(self) -> None:
         pause_seconds = _SHORTEST_PAUSE_SECONDS
@@ -66,7 +72,7 @@ class Informer:
                 keys.add(key_of(self._kind, item))
                 self._mailbox.post(partial(self._apply, "ADDED", item))
         else:
-            self._mailbox.post(lambda scheduler, now: scheduler.retain(self._kind, keys, now))
+            self._mailbox.post(partial(self._retain, keys))
         return version
 
     def _watch(self, version: str) -> None:
@@ -87,11 +93,19 @@ class Informer:
             if is_following:
                 self._crew.note_success(self.name)
 
+    def _retain(self, keys: set[str], scheduler: Scheduler, now: float) -> None:
+        scheduler.retain(self._kind, keys, now)
+        self._unreadable = {key: why for key, why in self._unreadable.items() if key in keys}
+
     def _apply(self, change: str, item: Raw, scheduler: Scheduler, now: float) -> None:
+        if self._unreadable:
+            self._unreadable.pop(key_of(self._kind, item), None)
         try:
             if change == "DELETED":
                 scheduler.remove(self._kind, item, now)
             else:
                 scheduler.upsert(self._kind, item, now)
         except ValueError as error:
-            _log.warning("Ignoring %s %s: %s", self._kind, item["metadata"].get("name"), error)
+            problem = f"{self._kind} {item['metadata'].get('name')} is not counted: {error}"
+            _log.warning("%s", problem)
+            self._unreadable[key_of(self._kind, item)] = problem

@@ -207,6 +207,6 @@ def _pod_row(pod: Pod, deleted_at: float | None, now: float) -> tuple[Any, ...]:
         *_amounts(pod.requests.get("cpu", 0), pod.requests.get("memory", 0)),
         pod.created_at,
         (pod.bound_at or now) if pod.node_name else None,
-        deleted_at or (now if pod.finished else None),
+        (pod.finished_at or deleted_at or now) if pod.finished else deleted_at,
         now,
     )

@@ -64,12 +64,13 @@ class Term:
         for controller in registered_controllers():
             self._readers.start(controller.name, partial(self._run_controller, controller))
         write_events = partial(self._notices.write_events, self._binder.has_backlog)
-        for name, pause_seconds, write in [
+        jobs: list[tuple[str, float, Callable[[], None]]] = [
             ("writing pod conditions", _IDLE_SECONDS, self._notices.write_conditions),
             ("writing events", _IDLE_SECONDS, write_events),
             ("recording decisions", _WRITE_SECONDS, self._decisions.write),
             ("recording nodes and pods", _WRITE_SECONDS, self._inventory.write),
-        ]:
+        ]
+        for name, pause_seconds, write in jobs:
             self._writers.repeat(name, pause_seconds, partial(self._if_leading, write), flush=True)
 
     def stop(self) -> None:
@@ -98,7 +99,9 @@ class Term:
 
     def problem(self) -> str:
         starting = "" if self.is_scheduling() else "Reading the cluster, policies and loads."
-        return self._readers.problem() or self._writers.problem() or starting
+        problems = [self._readers.problem(), self._writers.problem()]
+        problems += [informer.problem() for informer in self._informers]
+        return next(filter(None, problems), starting)
 
     def _is_current(self) -> bool:
         return all(informer.is_current for informer in self._informers)

@@ -86,6 +86,14 @@ def test_a_new_leader_closes_what_vanished_and_keeps_old_times():
     assert list(times.all()) == before
 
 
+def test_a_finished_pod_ends_when_its_container_did():
+    job = pod("job", "Succeeded", nodeName="a")
+    state = {"terminated": {"finishedAt": "2026-01-01T00:00:00Z"}}
+    job["status"]["containerStatuses"] = [{"name": "main", "state": state}]
+    mirror(core_of(job))
+    assert PodRow.objects.get().ended_at == 1767225600
+
+
 def test_the_inventory_heals_after_an_outage_that_lost_rows():
     scheduler = core_of(kube_objects.node("a"), pod("lost", nodeName="a"), pod("old", nodeName="a"))
     inventory = mirror(scheduler)
