@@ -159,7 +159,11 @@ def _read(threshold: Threshold, load: NodeLoad | None, pods: Iterable[Pod]) -> R
             seen = load.pods.get(pod.uid, _NO_USAGE)
             unseen_cpu_milli += max(expected.cpu_milli - seen.cpu_milli, 0)
             unseen_memory_bytes += max(expected.memory_bytes - seen.memory_bytes, 0)
-        elif age_seconds < _ARRIVAL_SECONDS and load.recent:
+            # The part that was taken off its estimate shows only in the present level.
+            is_measured_arrival = pod.uid in load.pods
+        else:
+            is_measured_arrival = age_seconds < _ARRIVAL_SECONDS
+        if is_measured_arrival and load.recent:
             measured = Usage(*map(max, aggregate, load.recent))
     unseen = Usage(unseen_cpu_milli, unseen_memory_bytes)
     return Reading(threshold, load, aggregate, measured, unseen)

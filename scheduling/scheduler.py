@@ -89,6 +89,9 @@ class Scheduler:
                 self.queue.activate(entry)
 
     def set_load(self, node_name: str, load: NodeLoad, now: float) -> None:
+        # A node's clock may be ahead, but its samples cannot show a pod that is bound after now.
+        if load.sampled_at > now:
+            load = dataclasses.replace(load, sampled_at=now)
         self.cluster.load.set_load(node_name, load)
 
     def queued_count(self) -> int:

@@ -210,3 +210,18 @@ def test_each_pool_has_its_own_threshold_and_estimate():
     core.report("plain", cpu=40)
     core.report("pooled", cpu=40)
     assert feasible(core.place(pod("p", cpu=2))) == ["pooled"]
+
+
+@pytest.mark.parametrize("ahead_seconds", [2, 120])
+def test_a_node_whose_clock_is_ahead_does_not_hide_pods_just_bound(ahead_seconds):
+    core = Core(node("a"))
+    core.report("a", cpu=20, age=-ahead_seconds)
+    assert core.place(pod("first", cpu=1)).node_name == "a"
+    assert "41.2% with pods just bound" in core.place(pod("second", cpu=1)).message
+
+
+def test_a_starting_pod_counts_for_what_its_init_container_already_uses():
+    status = {"phase": "Pending", "startTime": timestamp(START - 100)}
+    core = Core(node("a"), {**pod("init", cpu=2, nodeName="a"), "status": status})
+    core.report("a", cpu=10, recent_cpu=60, pods={"default/init": Usage(2000, 0)})
+    assert "is 10.0%, 60.0% now" in core.place(pod("p")).message
