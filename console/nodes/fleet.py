@@ -107,7 +107,8 @@ def read_nodes(now: float, name: str | None = None) -> list[NodeRow]:
         sampled_at, aggregates, cpu_p99, memory_p99, cpu_recent, memory_recent = load
         threshold = policies.threshold_for(node.labels)
         stale_after = threshold.stale_after_seconds
-        is_stale = not sampled_at or (stale_after is not None and now - sampled_at > stale_after)
+        # Without figures for both resources the scheduler does not judge the node's load either.
+        is_stale = not aggregates or (stale_after is not None and now - sampled_at > stale_after)
         cpu_judged, memory_judged = aggregates.get(threshold.aggregation, (None, None))
         cpu = Gauge(
             node.cpu_allocatable_milli,

@@ -144,3 +144,9 @@ def test_rest_describes_a_node(nodes):
     assert refusal.status_code == 400
     assert "over, stale" in refusal.json()["state"][0]
     assert api_client("tenant", "shop").get("/api/v1/nodes/").status_code == 403
+
+
+def test_a_node_that_never_measured_its_memory_is_stale_as_it_is_to_the_scheduler(nodes):
+    now = time.time()
+    ingest("new", {"start": now - 1, "interval": 1, "cpuCores": [9], "memoryBytes": [None]}, now)
+    assert api_client().get("/api/v1/nodes/new/").json()["stale"] is True
