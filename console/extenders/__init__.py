@@ -1,0 +1,1 @@
+"""Scheduler extenders both ways: calling them, and serving as one."""
