@@ -24,7 +24,7 @@ def wait_until(check, what, timeout=30):
     return value
 
 
-def _collection_path(item):
+def collection_path(item):
     version, kind = item["apiVersion"], item["kind"].lower()
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     if namespace := item["metadata"].get("namespace"):
@@ -140,7 +140,7 @@ class ControlPlane:
 
     def create(self, *items):
         """Creates each, and returns the last as it was stored."""
-        return [self.request("POST", _collection_path(item), item) for item in items][-1]
+        return [self.request("POST", collection_path(item), item) for item in items][-1]
 
     def items(self, path):
         return self.request("GET", path)["items"]
