@@ -10,6 +10,7 @@ from scheduling.kinds import KINDS
 from scheduling.load_table import LoadTable
 from scheduling.node import Node
 from scheduling.node_table import NodeTable
+from scheduling.nominations import Nominations
 from scheduling.pod import Pod
 from scheduling.pod_index import PodIndex, Selected
 from scheduling.policy import PolicySet
@@ -29,6 +30,8 @@ class Cluster:
         self.placed: dict[str, Pod] = {}
         # Parsed objects of the other kinds, by kind and key.
         self.objects: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
+        self._objects_by_namespace: dict[tuple[str, str], dict[str, Any]] = {}
+        self.nominations = Nominations()
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
         self.index = PodIndex(self.nodes, self.placed)
         self.load = LoadTable(self.nodes, self._pods_by_node)
@@ -43,6 +46,17 @@ class Cluster:
 
     def pods_on(self, node_name: str) -> Iterable[Pod]:
         return self._pods_by_node.get(node_name, {}).values()
+
+    def objects_in(self, kind: str, namespace: str) -> Iterable[Any]:
+        return self._objects_by_namespace.get((kind, namespace), {}).values()
+
+    def nominees_ahead_of(self, pod: Pod, node_name: str) -> list[Pod]:
+        """The pods that wait for room on a node, and that this pod must leave it to."""
+        return [
+            each
+            for each in self.nominations.on(node_name)
+            if each.priority >= pod.priority and each.uid != pod.uid and each.uid not in self.placed
+        ]
 
     def requested(self, node_name: str) -> tuple[int, int, int]:
         """A node's requested millicores, requested bytes and pod count."""
@@ -106,26 +120,32 @@ class Cluster:
         objects = self.objects[kind]
         if objects.get(key) == parsed:
             return Change.NONE
+        scope = (kind, key.rpartition("/")[0])
         if parsed is None:
             del objects[key]
+            discard(self._objects_by_namespace, scope, key)
         else:
-            objects[key] = parsed
+            objects[key] = self._objects_by_namespace.setdefault(scope, {})[key] = parsed
         if kind == "Namespace":
             self._namespaces_by_selector.clear()
         return KINDS[kind].change
 
     def put_pod(self, pod: Pod) -> Change:
-        if self.pods.get(pod.uid) == pod:
+        old = self.pods.get(pod.uid)
+        if old == pod:
             return Change.NONE
         self.pods[pod.uid] = pod
         self._changed_pods[pod.uid] = (pod, False)
+        return self.nominations.observe(old, pod) | self._update_placement(pod)
+
+    def _update_placement(self, pod: Pod) -> Change:
         held = self.placed.get(pod.uid)
         if pod.finished:
             return self.unplace(pod.uid)
         if held and pod.node_name in ("", held.node_name):
             # An assumed pod keeps its room through updates that predate its binding, and its
             # exact binding time after them.
-            pod = pod._replace(node_name=held.node_name, bound_at=held.bound_at)
+            pod = pod.on(held.node_name, held.bound_at)
         if not pod.node_name:
             return Change.NONE
         if held and _footprint(held) == _footprint(pod):
@@ -137,7 +157,7 @@ class Cluster:
         if uid not in self.pods:
             return Change.NONE
         self._changed_pods[uid] = (self.pods.pop(uid), True)
-        return self.unplace(uid)
+        return self.nominations.forget(uid) | self.unplace(uid)
 
     def place(self, pod: Pod) -> Change:
         """Count a pod on the node that it names."""

@@ -20,6 +20,9 @@ class Decision:
     # What binding needs, so that a profile edited meanwhile does not change a pod's course.
     binding: Binding | None = None
     profile: Profile | None = None
+    # For a pending pod: its status.nominatedNodeName (None leaves it), and the pods to delete.
+    nominated_node_name: str | None = None
+    victims: tuple[Pod, ...] = ()
 
     def explain(self) -> dict[str, Any]:
         return self.explanation

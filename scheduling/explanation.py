@@ -1,5 +1,6 @@
 """The record of why a cycle ended as it did."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,16 @@ _BEST_NODES = 3
 _NODES_PER_REFUSAL = 3
 
 
-def explain(
-    cycle: Cycle, profile: Profile, verdict: Verdict, ranking: Ranking | None
-) -> dict[str, Any]:
+def explain(cycle: Cycle, verdict: Verdict, ranking: Ranking | None) -> dict[str, Any]:
     """Call before the pod is counted on its node, for the figures that it was judged by."""
-    node_count = len(cycle.nodes)
+    profile, node_count = cycle.profile, len(cycle.nodes)
     list_all = node_count <= _LIST_ALL_UP_TO_NODES
     entries: dict[int, dict[str, Any]] = {}
     if ranking is not None:
         entries = _scored(profile, ranking, node_count if list_all else _BEST_NODES)
-    refusals = []
+    counts: Counter[tuple[str, str]] = Counter()
     for plugin, refusal in verdict.refusals:
-        count = int(np.count_nonzero(refusal.nodes))
-        refusals.append({"plugin": plugin.name, "reason": refusal.reason, "count": count})
+        counts[plugin.name, refusal.reason] += int(np.count_nonzero(refusal.nodes))
         if not list_all and (ranking is not None or verdict.denial is not None):
             continue
         rows = refusal.nodes.nonzero()[0][: node_count if list_all else _NODES_PER_REFUSAL]
@@ -52,7 +50,10 @@ def explain(
         "nodeCount": node_count,
         "feasibleCount": int(np.count_nonzero(cycle.feasible)),
         "notes": cycle.notes,
-        "refusals": refusals,
+        "refusals": [
+            {"plugin": name, "reason": reason, "count": count}
+            for (name, reason), count in counts.items()
+        ],
         "nodes": list(entries.values()),
     }
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduling.columns import Mask
 from scheduling.framework import Cycle, Deny, Plugin, Refusal
-from scheduling.profile import Profile
+from scheduling.trial import Trials
 
 
 @dataclass(slots=True)
@@ -37,10 +37,13 @@ class Verdict:
     def message(self, node_count: int) -> str:
         if self.denial is not None:
             return f"0/{node_count} nodes are available: {self.denial}."
+        return unavailable_message(node_count, self.counts())
+
+    def counts(self) -> Counter[str]:
         counts: Counter[str] = Counter()
         for _, refusal in self.refusals:
             counts[refusal.reason] += int(np.count_nonzero(refusal.nodes))
-        return unavailable_message(node_count, counts)
+        return counts
 
 
 def unavailable_message(node_count: int, counts: Mapping[str, int]) -> str:
@@ -48,10 +51,10 @@ def unavailable_message(node_count: int, counts: Mapping[str, int]) -> str:
     return f"0/{node_count} nodes are available: {', '.join(reasons)}."
 
 
-def run_filters(cycle: Cycle, profile: Profile) -> Verdict:
+def run_filters(cycle: Cycle) -> Verdict:
     """Narrow `cycle.feasible` to the nodes that can take the pod."""
     verdict = Verdict()
-    for plugin in profile.at["pre_filter"]:
+    for plugin in cycle.profile.at["pre_filter"]:
         outcome = plugin.pre_filter(cycle)
         if isinstance(outcome, Deny):
             cycle.feasible = cycle.nodes.everywhere()
@@ -60,8 +63,48 @@ def run_filters(cycle: Cycle, profile: Profile) -> Verdict:
             return denied
         if outcome is not None:
             verdict.refuse(cycle, plugin, [outcome])
-    for last in (False, True):
-        for plugin in profile.at["filter"]:
-            if plugin.filters_last is last:
-                verdict.refuse(cycle, plugin, plugin.filter(cycle))
+    if cycle.cluster.nominations:
+        _leave_room_for_nominees(cycle, verdict)
+    run_stages(cycle, verdict, 0, 1)
+    if not _take_nominated_node(cycle):
+        run_stages(cycle, verdict, 2)
     return verdict
+
+
+def run_stages(cycle: Cycle, verdict: Verdict, *stages: int) -> None:
+    for stage in stages:
+        for plugin in cycle.profile.at["filter"]:
+            if plugin.filter_stage == stage:
+                verdict.refuse(cycle, plugin, plugin.filter(cycle))
+
+
+def _leave_room_for_nominees(cycle: Cycle, verdict: Verdict) -> None:
+    """Refuse the nodes that could not take the pod once their nominees have arrived."""
+    trials = Trials(cycle, cycle.feasible)
+    rows: dict[tuple[str, ...], list[int]] = {}
+    failures = {}
+    for node_name in cycle.cluster.nominations.node_names():
+        row = cycle.nodes.row_of.get(node_name)
+        if row is None or not cycle.feasible[row]:
+            continue
+        with trials.on(row) as trial:
+            if failure := trial.failure_beside_nominees():
+                key = (failure.plugin.name, str(failure.unresolvable), *failure.reasons)
+                failures[key] = failure
+                rows.setdefault(key, []).append(row)
+    for key, (plugin, reasons, unresolvable) in failures.items():
+        nodes = cycle.nodes.only(rows[key])
+        verdict.refuse(cycle, plugin, [Refusal(nodes, each, unresolvable) for each in reasons])
+
+
+def _take_nominated_node(cycle: Cycle) -> bool:
+    """A pod goes to the node that was cleared for it, if it fits there by now.
+
+    Load is not asked again: it was when the node was chosen, and still shows the victims.
+    """
+    row = cycle.nodes.row_of.get(cycle.cluster.nominations.node_of(cycle.pod.uid))
+    if row is None or not cycle.feasible[row]:
+        return False
+    cycle.feasible = cycle.nodes.only([row])
+    cycle.notes.append("It took the node that it was nominated to, without comparing others.")
+    return True

@@ -6,7 +6,7 @@ handles all nodes at once, as columns of `cycle.nodes`.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from scheduling.cluster import Cluster
 from scheduling.columns import Floats, Mask, Rows
 from scheduling.node_table import NodeTable
 from scheduling.pod import Pod
+
+if TYPE_CHECKING:
+    from scheduling.profile import Profile
 
 __all__ = [
     "MAX_SCORE",
@@ -30,6 +33,7 @@ __all__ = [
     "Refusal",
     "Remedy",
     "Rows",
+    "Victims",
     "Wait",
     "scale_to_highest",
 ]
@@ -60,12 +64,23 @@ class Wait(NamedTuple):
     reason: str
 
 
-class Remedy(NamedTuple):
-    """What a PostFilter plugin found. With a node, the pod waits there for the victims to go."""
+class Victims(NamedTuple):
+    """The pods whose removal would make room on one node."""
 
-    message: str
-    node_name: str = ""
-    victims: tuple[Pod, ...] = ()
+    pods: tuple[Pod, ...]
+    budget_violations: int = 0
+
+
+class Remedy(NamedTuple):
+    """What a PostFilter plugin found."""
+
+    # Follows the pending message.
+    message: str = ""
+    # Where the pod is to wait for the victims to go. Empty ends its nomination; None leaves it.
+    node_name: str | None = None
+    victims: Victims = Victims(())
+    # How many nodes could have made room.
+    candidate_count: int = 0
 
 
 class ClusterWriter(Protocol):
@@ -106,6 +121,7 @@ class Cycle:
 
     pod: Pod
     cluster: Cluster
+    profile: "Profile"
     now: float
     rng: np.random.Generator
     waiting: WaitingPods
@@ -132,8 +148,9 @@ class Plugin:
     name: ClassVar[str]
     # The changes after which a pod that this plugin turned down is tried again.
     wakes_on: ClassVar[Change] = Change.ANY
-    # A filter that chooses among the nodes left by all other rules, and so runs after them.
-    filters_last: ClassVar[bool] = False
+    # Filters of stage 1 (extenders) and 2 (load) choose among the nodes left by those before.
+    filter_stage: ClassVar[int] = 0
+    default_weight: ClassVar[int] = 1
 
     def pre_enqueue(self, pod: Pod) -> str | None:
         """A reason to keep the pod out of the queue until it changes."""
@@ -148,7 +165,20 @@ class Plugin:
         return None
 
     def filter(self, cycle: Cycle) -> Iterable[Refusal]:
+        """Nodes outside `cycle.feasible` may be judged or not.
+
+        Preemption calls this again with pods taken away, so keep nothing in `cycle.state` that
+        depends on other pods.
+        """
         return ()
+
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
+        """Whether another pod's coming or going can change `filter`; False speeds preemption."""
+        return True
+
+    def review_victims(self, cycle: Cycle, by_node: dict[str, Victims]) -> dict[str, Victims]:
+        """Drop or amend preemption's candidate nodes."""
+        return by_node
 
     def post_filter(self, cycle: Cycle, resolvable: Mask) -> Remedy | None:
         """No node fits. `resolvable` marks those where removing pods might help."""

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from scheduling.budgets import parse_budget
 from scheduling.changes import Change
 from scheduling.node import parse_node
 from scheduling.pod import parse_pod, pod_uid
 from scheduling.raw import Raw
+from scheduling.selectors import LabelSelector
 
 
 class Kind(NamedTuple):
@@ -20,10 +22,26 @@ def _namespace_labels(raw: Raw) -> Mapping[str, str]:
     return dict(raw["metadata"].get("labels") or {})
 
 
+def _label_set(raw: Raw) -> LabelSelector:
+    return LabelSelector.of_labels((raw.get("spec") or {}).get("selector") or {})
+
+
+def _selector(raw: Raw) -> LabelSelector:
+    return LabelSelector.parse((raw.get("spec") or {}).get("selector"))
+
+
 KINDS = {
     "Node": Kind("/api/v1/nodes", parse_node),
     "Pod": Kind("/api/v1/pods", parse_pod, namespaced=True),
     "Namespace": Kind("/api/v1/namespaces", _namespace_labels),
+    # These four tell which pods belong together, for the default spread.
+    "Service": Kind("/api/v1/services", _label_set, Change.NONE, True),
+    "ReplicationController": Kind("/api/v1/replicationcontrollers", _label_set, Change.NONE, True),
+    "ReplicaSet": Kind("/apis/apps/v1/replicasets", _selector, Change.NONE, True),
+    "StatefulSet": Kind("/apis/apps/v1/statefulsets", _selector, Change.NONE, True),
+    "PodDisruptionBudget": Kind(
+        "/apis/policy/v1/poddisruptionbudgets", parse_budget, Change.NONE, True
+    ),
 }
 WATCHED = {name: kind.path for name, kind in KINDS.items()}
 

@@ -93,6 +93,8 @@ class NodeTable:
             node.unschedulable,
         ):
             self._cache.clear()
+        for image, _ in old.image_bytes.items() ^ node.image_bytes.items():
+            self._cache.pop(("image", image), None)
         for resource in {*old.allocatable, *node.allocatable}:
             self.allocatable[resource][row] = node.allocatable.get(resource, 0)
 
@@ -134,6 +136,20 @@ class NodeTable:
             ("domains", label_key),
             lambda: Domains.of(node.labels.get(label_key) for node in self.nodes),
         )
+
+    def image_bytes(self, image: str) -> Floats | None:
+        """The image's size on each node that holds it; None if none does."""
+
+        def compute() -> Floats | None:
+            sizes = np.array([node.image_bytes.get(image, 0) for node in self.nodes], float)
+            return sizes if sizes.any() else None
+
+        return self.cached(("image", image), compute)
+
+    def only(self, rows: Iterable[int]) -> Mask:
+        mask = np.zeros(len(self), bool)
+        mask[list(rows)] = True
+        return mask
 
     def labelled(self, requirements: Iterable[Requirement]) -> Mask:
         """The nodes whose labels meet every requirement."""

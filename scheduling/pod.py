@@ -34,6 +34,7 @@ class Owner(NamedTuple):
     kind: str
     name: str
     uid: str
+    is_controller: bool
 
 
 class Pod(NamedTuple):
@@ -78,6 +79,8 @@ class Pod(NamedTuple):
     finished_at: float | None
     # The text of its PodScheduled=False condition.
     scheduled_message: str
+    # Its JSON, until it is bound.
+    raw: Raw | None
 
     @property
     def requests(self) -> Amounts:
@@ -90,6 +93,10 @@ class Pod(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def on(self, node_name: str, bound_at: float | None = None) -> "Pod":
+        """This pod as it would be on a node."""
+        return self._replace(node_name=node_name, bound_at=bound_at, raw=None)
 
     @property
     def is_daemon(self) -> bool:
@@ -160,6 +167,7 @@ def parse_pod(raw: Raw) -> Pod:
         started_at=parse_time(status.get("startTime")),
         finished_at=_finished_at(status),
         scheduled_message=(scheduled.get("message") or "") if not node_name else "",
+        raw=None if node_name else raw,
     )
 
 
@@ -179,7 +187,9 @@ def _controller(metadata: Raw) -> Owner | None:
     if not references:
         return None
     raw = next((each for each in references if each.get("controller")), references[0])
-    return _shared(Owner(raw["kind"], raw["name"], raw.get("uid") or ""))
+    return _shared(
+        Owner(raw["kind"], raw["name"], raw.get("uid") or "", bool(raw.get("controller")))
+    )
 
 
 def _workload(owner: Owner, labels: Mapping[str, str]) -> str:

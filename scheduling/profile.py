@@ -12,6 +12,7 @@ EXTENSION_POINTS = (
     "pre_filter",
     "filter",
     "post_filter",
+    "review_victims",
     "pre_score",
     "score",
     "reserve",
@@ -32,6 +33,8 @@ class Profile:
     # The plugins at each extension point, and under "figures" those that explain a node.
     at: Mapping[str, Sequence[Plugin]]
     score_weights: Mapping[str, int]
+    # Zero is kube-scheduler's default, which shrinks from 50 to 5 as the cluster grows.
+    percentage_of_nodes_to_score: int = 100
 
     @classmethod
     def of(cls, scheduler_name: str, weighted: Sequence[tuple[Plugin, int]]) -> "Profile":

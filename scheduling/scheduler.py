@@ -5,26 +5,26 @@ One thread drives it. Only `bind` may be called from others.
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
+from scheduling import plugins
 from scheduling.changes import Change
 from scheduling.cluster import Cluster
 from scheduling.decision import Decision
 from scheduling.explanation import explain
 from scheduling.filtering import Verdict, run_filters
-from scheduling.framework import Binding, ClusterWriter, Cycle, Deny, Wait
+from scheduling.framework import Binding, ClusterWriter, Cycle, Deny, Remedy, Wait
 from scheduling.kinds import KINDS, key_of
 from scheduling.load import NodeLoad
-from scheduling.plugins import default_profile
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.profile import Profile
 from scheduling.queue import Entry, SchedulingQueue
 from scheduling.raw import Raw, checked
-from scheduling.scoring import rank
+from scheduling.scoring import Ranking, rank
 from scheduling.waiting import WaitingRoom
 
 _logger = logging.getLogger(__name__)
@@ -38,11 +38,16 @@ class Scheduler:
         policies: PolicySet,
         *,
         seed: int | None = None,
-        profiles: Iterable[Profile] | None = None,
+        profiles: Sequence[Profile] | None = None,
+        profiles_of: Callable[[PolicySet], Iterable[Profile]] | None = None,
+        inspect: Callable[[Cycle, Ranking | None], None] | None = None,
     ) -> None:
+        """Fixed `profiles` replace those of the policies. `inspect` sees every cycle's result."""
         self.cluster = Cluster(policies)
         self.queue = SchedulingQueue()
-        self._profiles = {each.scheduler_name: each for each in profiles or [default_profile()]}
+        self._profiles_of = (lambda _: profiles) if profiles else profiles_of or plugins.profiles_of
+        self._profiles = {each.scheduler_name: each for each in self._profiles_of(policies)}
+        self._inspect = inspect
         self._rng = np.random.default_rng(seed)
         self._waiting = WaitingRoom()
         # By pod UID, from Reserve until the API shows the pod bound.
@@ -82,11 +87,12 @@ class Scheduler:
         self._enqueue(pod)
 
     def set_policies(self, policies: PolicySet, now: float) -> None:
+        """Every unbound pod is judged anew: its profile may have come, gone or changed."""
         self.cluster.set_policies(policies)
-        for entry in list(self.queue.entries.values()):
-            entry.reported = ("", now)
-            if entry.pod.uid not in self._reserved:
-                self.queue.activate(entry)
+        self._profiles = {each.scheduler_name: each for each in self._profiles_of(policies)}
+        for pod in self.cluster.pods.values():
+            if not pod.node_name:
+                self._enqueue(pod, anew=True)
 
     def set_load(self, node_name: str, load: NodeLoad, now: float) -> None:
         # A node's clock may be ahead, but its samples cannot show a pod that is bound after now.
@@ -136,21 +142,28 @@ class Scheduler:
         message = f"binding to {decision.node_name} failed: {error}"
         return Decision(decision.pod, "error", message, now, decision.explanation)
 
-    def _enqueue(self, pod: Pod) -> None:
-        profile = self._profiles.get(pod.scheduler_name)
-        if pod.node_name or pod.finished or profile is None:
+    def preemption_failed(self, decision: Decision, now: float) -> None:
+        """The victims could not be deleted, so the pod must not wait for them to go."""
+        entry = self.queue.entries.get(decision.pod.uid)
+        if entry and decision.pod.uid not in self._reserved:
+            self.queue.wake(self.cluster.nominations.forget(decision.pod.uid))
+            self.queue.back_off(entry, now)
+
+    def _enqueue(self, pod: Pod, *, anew: bool = False) -> None:
+        if pod.node_name or pod.finished or pod.terminating:
             self._dequeue(pod.uid, bound_to=pod.node_name)
             return
         entry = self.queue.entries.get(pod.uid)
-        if entry and pod.uid in self._reserved and not pod.terminating:
+        profile = self._profiles.get(pod.scheduler_name)
+        if entry and pod.uid in self._reserved:
             entry.pod = pod
-        elif pod.terminating or any(each.pre_enqueue(pod) for each in profile.at["pre_enqueue"]):
-            self._dequeue(pod.uid, bound_to="")
-        elif entry and _spec_of(entry.pod) == _spec_of(pod):
+        elif profile is None or any(each.pre_enqueue(pod) for each in profile.at["pre_enqueue"]):
+            self.queue.remove(pod.uid)
+        elif entry and not anew and _spec_of(entry.pod) == _spec_of(pod):
             entry.pod = pod
         else:
             entry = entry or Entry(pod, ())
-            entry.pod = pod
+            entry.pod, entry.reported = pod, ("", 0)
             entry.sort_key = profile.at["queue_sort"][0].queue_sort(pod, self.cluster)
             self.queue.activate(entry)
 
@@ -165,23 +178,26 @@ class Scheduler:
 
     def _attempt(self, entry: Entry, now: float) -> Decision | None:
         pod, cluster = entry.pod, self.cluster
+        if pod.scheduler_name not in self._profiles:
+            # Its profile was deleted while it was being bound, and the binding failed.
+            self.queue.remove(pod.uid)
+            return None
         if not cluster.nodes:
             self.queue.park(entry, Change.NODE, now)
-            return _once(
-                entry, Decision(pod, "pending", "no nodes available to schedule pods", now)
-            )
-        profile = self._profiles[pod.scheduler_name]
-        everywhere = cluster.nodes.everywhere()
-        cycle = Cycle(pod, cluster, now, self._rng, self._waiting, everywhere, memory=entry.memory)
+            message = "no nodes available to schedule pods"
+            return _once(entry, Decision(pod, "pending", message, now))
+        profile, nodes = self._profiles[pod.scheduler_name], cluster.nodes
+        cycle = Cycle(pod, cluster, profile, now, self._rng, self._waiting, nodes.everywhere())
+        cycle.memory = entry.memory
         try:
-            verdict = run_filters(cycle, profile)
-            if not np.count_nonzero(cycle.feasible):
-                return self._park(entry, cycle, profile, verdict)
-            ranking = rank(cycle, profile)
-            node_name = cluster.nodes.nodes[ranking.rows[ranking.winner]].name
-            return self._reserve(
-                cycle, profile, node_name, explain(cycle, profile, verdict, ranking)
-            )
+            verdict = run_filters(cycle)
+            ranking = rank(cycle) if np.count_nonzero(cycle.feasible) else None
+            if self._inspect:
+                self._inspect(cycle, ranking)
+            explanation = explain(cycle, verdict, ranking)
+            if ranking is None:
+                return self._park(entry, cycle, verdict, explanation)
+            return self._reserve(cycle, nodes.nodes[ranking.rows[ranking.winner]].name, explanation)
         except Exception as error:
             # One pod's trouble with one plugin must not stop the others.
             _logger.exception("Scheduling %s failed", pod.key)
@@ -190,32 +206,58 @@ class Scheduler:
             return _once(entry, Decision(pod, "error", f"a plugin failed: {error!r}", now))
 
     def _park(
-        self, entry: Entry, cycle: Cycle, profile: Profile, verdict: Verdict
+        self, entry: Entry, cycle: Cycle, verdict: Verdict, explanation: dict[str, Any]
     ) -> Decision | None:
-        node_count = len(cycle.nodes)
-        explanation = explain(cycle, profile, verdict, None)
-        sentences = [verdict.message(node_count)]
-        for plugin in profile.at["post_filter"]:
-            if remedy := plugin.post_filter(cycle, verdict.resolvable(node_count)):
-                sentences.append(remedy.message)
-                if remedy.node_name:
-                    break
+        pod, node_count = cycle.pod, len(cycle.nodes)
+        remedy = _find_remedy(cycle, verdict)
         wakes_on = Change.NODE
         for plugin, _ in verdict.refusals:
             wakes_on |= plugin.wakes_on
+        if cycle.details:
+            wakes_on |= Change.LOAD
+        if remedy.node_name is not None:
+            self._nominate(pod, remedy)
         self.queue.park(entry, wakes_on, cycle.now, cycle.retry_at)
-        message = " ".join(sentences + cycle.details)
-        return _once(entry, Decision(cycle.pod, "pending", message, cycle.now, explanation))
+        sentences = [verdict.message(node_count), remedy.message, *cycle.details]
+        message = " ".join(filter(None, sentences))
+        decision = Decision(pod, "pending", message, cycle.now, explanation)
+        if remedy.node_name:
+            explanation["preemption"] = {
+                "node": remedy.node_name,
+                "victims": [victim.key for victim in remedy.victims.pods],
+                "budgetViolations": remedy.victims.budget_violations,
+                "candidates": remedy.candidate_count,
+            }
+            # One that waits at Permit has not started, and only loses its place.
+            running = tuple(each for each in remedy.victims.pods if each.uid not in self._waiting)
+            for victim in remedy.victims.pods:
+                self._waiting.deny(victim.uid, "it was preempted while it waited")
+            return dataclasses.replace(
+                decision, nominated_node_name=remedy.node_name, victims=running
+            )
+        if remedy.node_name == "" and pod.nominated_node_name:
+            return dataclasses.replace(decision, nominated_node_name="")
+        return _once(entry, decision)
+
+    def _nominate(self, pod: Pod, remedy: Remedy) -> None:
+        nominations = self.cluster.nominations
+        node_name = remedy.node_name or ""
+        self.queue.wake(nominations.nominate(pod, node_name, remedy.victims.pods))
+        for rival in list(nominations.on(node_name)):
+            entry = self.queue.entries.get(rival.uid)
+            if rival.priority < pod.priority and entry and rival.uid not in self._reserved:
+                self.queue.wake(nominations.forget(rival.uid))
+                self.queue.activate(entry)
 
     def _reserve(
-        self, cycle: Cycle, profile: Profile, node_name: str, explanation: dict[str, Any]
+        self, cycle: Cycle, node_name: str, explanation: dict[str, Any]
     ) -> Decision | None:
-        pod, now = cycle.pod, cycle.now
+        pod, profile, now = cycle.pod, cycle.profile, cycle.now
         binding = Binding(pod, node_name)
         message = f"Successfully assigned {pod.key} to {node_name}"
         decision = Decision(pod, "bound", message, now, explanation, node_name, binding, profile)
         self._reserved[pod.uid] = decision
-        self.queue.wake(self.cluster.place(pod._replace(node_name=node_name, bound_at=now)))
+        self.queue.wake(self.cluster.place(pod.on(node_name, now)))
         for plugin in profile.at["reserve"]:
             if denial := plugin.reserve(cycle, binding):
                 return self._deny(decision, denial.reason, now)
@@ -255,9 +297,21 @@ class Scheduler:
             self.queue.wake(self.cluster.unplace(uid))
 
 
+def _find_remedy(cycle: Cycle, verdict: Verdict) -> Remedy:
+    """The first PostFilter plugin to name a node wins; else all say why they found none."""
+    failures = []
+    for plugin in cycle.profile.at["post_filter"]:
+        if remedy := plugin.post_filter(cycle, verdict.resolvable(len(cycle.nodes))):
+            if remedy.node_name:
+                return remedy
+            failures.append(remedy)
+    ends_nomination = any(each.node_name == "" for each in failures)
+    return Remedy(", ".join(each.message for each in failures), "" if ends_nomination else None)
+
+
 def _spec_of(pod: Pod) -> Pod:
     """The pod without what the scheduler itself writes, which is no reason to try again."""
-    return pod._replace(scheduled_message="", nominated_node_name="")
+    return pod._replace(scheduled_message="", nominated_node_name="", raw=None)
 
 
 def _once(entry: Entry, decision: Decision) -> Decision | None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from scheduling.columns import Floats, Indexes, Rows
 from scheduling.framework import MAX_SCORE, Cycle
-from scheduling.profile import Profile
+
+_FEWEST_NODES_TO_SCORE = 100
 
 
 class Ranking(NamedTuple):
@@ -20,8 +21,9 @@ class Ranking(NamedTuple):
     winner: int
 
 
-def rank(cycle: Cycle, profile: Profile) -> Ranking:
-    candidates = cycle.feasible.nonzero()[0]
+def rank(cycle: Cycle) -> Ranking:
+    profile = cycle.profile
+    candidates = _sample(cycle, cycle.feasible.nonzero()[0])
     # A slice spares every plugin the copying of its columns.
     rows: Rows = slice(None) if len(candidates) == len(cycle.nodes) else candidates
     skipped = [plugin for plugin in profile.at["pre_score"] if not plugin.pre_score(cycle, rows)]
@@ -39,3 +41,14 @@ def rank(cycle: Cycle, profile: Profile) -> Ranking:
     best = (totals == totals.max()).nonzero()[0]
     winner = best[int(cycle.rng.random() * len(best))]
     return Ranking(candidates, totals, by_plugin, int(winner))
+
+
+def _sample(cycle: Cycle, rows: Indexes) -> Indexes:
+    """Evenly spaced rows from a random start, so that no pool or zone is left out."""
+    node_count = len(cycle.nodes)
+    percentage = cycle.profile.percentage_of_nodes_to_score or max(5, 50 - node_count // 125)
+    wanted = max(_FEWEST_NODES_TO_SCORE, node_count * percentage // 100)
+    if wanted >= len(rows):
+        return rows
+    positions = (np.arange(wanted) + cycle.rng.random()) * (len(rows) / wanted)
+    return rows.take(positions.astype(np.intp), mode="clip")

@@ -38,10 +38,7 @@ class WaitingRoom:
         )
 
     def pods(self) -> list[Pod]:
-        return [
-            held.decision.pod._replace(node_name=held.decision.node_name)
-            for held in self._held.values()
-        ]
+        return [held.decision.pod.on(held.decision.node_name) for held in self._held.values()]
 
     def allow(self, uid: str, plugin_name: str) -> None:
         """End one plugin's wait; the pod is bound once none is left."""

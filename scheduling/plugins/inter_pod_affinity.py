@@ -1,20 +1,38 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from scheduling.constraints import PodTerm
 from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Refusal, Rows
+from scheduling.pod import Pod
 from scheduling.pod_index import AllOf, Holding, Query
 
-# What a placed pod's required affinity for the newcomer adds to the score of its domain.
-_REQUIRED_AFFINITY_WEIGHT = 1
 
-
+@dataclass(frozen=True)
 class InterPodAffinity(Plugin):
     """Pod affinity and anti-affinity: the pod's own, and that of the pods already placed."""
 
     name = "InterPodAffinity"
     wakes_on = Change.NODE | Change.POD_PLACED | Change.POD_LEFT | Change.OTHER
+    default_weight = 2
+
+    # What a placed pod's required affinity for the newcomer adds to the score of its domain.
+    hard_pod_affinity_weight: int = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.hard_pod_affinity_weight <= MAX_SCORE:
+            raise ValueError("hardPodAffinityWeight must be from 0 to 100")
+
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
+        selected_by = cycle.cluster.selected_by
+        return any(
+            not term.weight and selected_by(term).matches(other) for term in cycle.pod.pod_terms
+        ) or any(
+            term.repels and not term.weight and selected_by(term).matches(cycle.pod)
+            for term in other.pod_terms
+        )
 
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         required = [term for term in cycle.pod.pod_terms if not term.weight]
@@ -39,12 +57,13 @@ class InterPodAffinity(Plugin):
         pulls: list[tuple[PodTerm, Query]] = [
             (term, cycle.cluster.selected_by(term)) for term in cycle.pod.pod_terms if term.weight
         ]
-        pulls += [(t, Holding(t)) for t in _terms_about(cycle) if t.weight or not t.repels]
+        if pulls or not self.ignore_preferred_terms_of_existing_pods:
+            pulls += [(t, Holding(t)) for t in _terms_about(cycle) if t.weight or not t.repels]
         if not pulls:
             return None
         total = np.zeros(len(cycle.nodes))
         for term, query in pulls:
-            weight = -term.weight if term.repels else term.weight or _REQUIRED_AFFINITY_WEIGHT
+            weight = -term.weight if term.repels else term.weight or self.hard_pod_affinity_weight
             total += weight * _count_around(cycle, term, query)
         return total[rows]
 

@@ -1,5 +1,5 @@
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from scheduling.load_table import LOAD_RESOURCES, limit_percents
 from scheduling.policy import format_duration
 
 _NODES_IN_MESSAGE = 3
+_SINCE = "LoadAwareScheduling.refused_since"
 
 
 @dataclass(slots=True)
@@ -24,15 +25,24 @@ class LoadAwareScheduling(Plugin):
 
     name = "LoadAwareScheduling"
     wakes_on = Change.NODE | Change.LOAD | Change.POD_LEFT
-    filters_last = True
+    filter_stage = 2
+    # Measured load outweighs the scores that go by requests.
+    default_weight = 4
 
-    cpu_weight: int = 1
-    memory_weight: int = 1
+    resource_weights: Mapping[str, int] = field(default_factory=lambda: {"cpu": 1, "memory": 1})
     # The weight of whichever resource has the least left.
-    dominant_weight: int = 0
+    dominant_resource_weight: int = 0
+
+    def __post_init__(self) -> None:
+        if others := sorted(self.resource_weights.keys() - LOAD_RESOURCES):
+            raise ValueError(f"resourceWeights takes cpu and memory, got {', '.join(others)}")
+        weights = [*self.resource_weights.values(), self.dominant_resource_weight]
+        if not (all(0 <= weight <= 100 for weight in weights) and any(weights)):
+            raise ValueError("each weight must be from 0 to 100, and one above 0")
 
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
-        refused_since = cycle.memory.pop(self.name, cycle.now)
+        # Forgotten unless load alone refuses the pod again, here or when preemption asks.
+        refused_since = cycle.state.setdefault(_SINCE, cycle.memory.pop(self.name, cycle.now))
         if cycle.pod.is_daemon or cycle.pod.is_system_critical:
             return
         projection, limit = self._project(cycle), cycle.cluster.load.limit
@@ -64,10 +74,11 @@ class LoadAwareScheduling(Plugin):
             _percent_left(projection.load[name][rows], cycle.nodes.allocatable[name][rows])
             for name in LOAD_RESOURCES
         )
-        total = cpu * self.cpu_weight + memory * self.memory_weight
-        if self.dominant_weight:
-            total += np.minimum(cpu, memory) * self.dominant_weight
-        return np.floor(total / (self.cpu_weight + self.memory_weight + self.dominant_weight))
+        weights, dominant_weight = self.resource_weights, self.dominant_resource_weight
+        total = cpu * weights.get("cpu", 0) + memory * weights.get("memory", 0)
+        if dominant_weight:
+            total += np.minimum(cpu, memory) * dominant_weight
+        return np.floor(total / (sum(weights.values()) + dominant_weight))
 
     def figures(self, cycle: Cycle, row: int) -> Iterator[str]:
         if self._project(cycle).fresh[row]:
@@ -112,7 +123,8 @@ class LoadAwareScheduling(Plugin):
             )
             return int(due[0])
         cycle.retry_at = min(cycle.retry_at, relax_at.min(), table.stale_at[rows].min())
-        cycle.details += [self._excess(cycle, row) for row in rows[:_NODES_IN_MESSAGE]]
+        room = max(_NODES_IN_MESSAGE - len(cycle.details), 0)
+        cycle.details += [self._excess(cycle, row) for row in rows[:room]]
         return None
 
     def _excess(self, cycle: Cycle, row: int) -> str:

@@ -1,25 +1,59 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from scheduling.constraints import NodeTerm
+from scheduling.constraints import NodeRules, NodeTerm
 from scheduling.framework import (
     Change,
     Cycle,
     Deny,
     Floats,
+    Mask,
     Plugin,
     Refusal,
     Rows,
     scale_to_highest,
 )
 
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_RULE_KEYS = (
+    "requiredDuringSchedulingIgnoredDuringExecution",
+    "preferredDuringSchedulingIgnoredDuringExecution",
+)
 
+
+@dataclass(frozen=True)
 class NodeAffinity(Plugin):
     """The pod's node selector and node affinity."""
 
     name = "NodeAffinity"
     wakes_on = Change.NODE
+    default_weight = 2
+
+    # Applies to every pod of the profile, in the form of a pod's `nodeAffinity`.
+    added_affinity: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if unknown := sorted((self.added_affinity or {}).keys() - _RULE_KEYS):
+            raise ValueError(f"addedAffinity takes {' and '.join(_RULE_KEYS)}, got {unknown[0]}")
+        try:
+            added = self._added
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"addedAffinity is not a node affinity: {error!r}") from None
+        for term in (*(added.required or ()), *(term for _, term in added.preferred)):
+            requirements = term.labels + term.names
+            if not requirements or any(each.operator not in _OPERATORS for each in requirements):
+                operators = ", ".join(_OPERATORS)
+                raise ValueError(f"each term of addedAffinity needs matchExpressions ({operators})")
+        if any(not 1 <= weight <= 100 for weight, _ in added.preferred):
+            raise ValueError("each weight of addedAffinity must be from 1 to 100")
+
+    @cached_property
+    def _added(self) -> NodeRules:
+        return NodeRules.parse(None, self.added_affinity)
 
     def pre_filter(self, cycle: Cycle) -> Deny | Refusal | None:
         names = _pinned_names(cycle.pod.node_rules.required or ())
@@ -27,18 +61,23 @@ class NodeAffinity(Plugin):
             return None
         if not names:
             return Deny("pod affinity terms conflict")
-        others = cycle.nodes.everywhere()
-        others[[cycle.nodes.row_of[name] for name in names if name in cycle.nodes.row_of]] = False
+        row_of = cycle.nodes.row_of
+        others = ~cycle.nodes.only(row_of[name] for name in names if name in row_of)
         return Refusal(others, f"node(s) didn't satisfy plugin(s) [{self.name}]", unresolvable=True)
 
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         rules = cycle.pod.node_rules
+        barred: Mask | bool = False
+        if self._added.required is not None:
+            barred = ~cycle.nodes.admitted_by(self._added)
+            reason = "node(s) didn't match scheduler-enforced node affinity"
+            yield Refusal(barred, reason, unresolvable=True)
         if rules.selector.requirements or rules.required is not None:
             reason = "node(s) didn't match Pod's node affinity/selector"
-            yield Refusal(~cycle.nodes.admitted_by(rules), reason, unresolvable=True)
+            yield Refusal(~(cycle.nodes.admitted_by(rules) | barred), reason, unresolvable=True)
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
-        preferred, nodes = cycle.pod.node_rules.preferred, cycle.nodes
+        preferred, nodes = self._added.preferred + cycle.pod.node_rules.preferred, cycle.nodes
         if not preferred:
             return None
 

@@ -1,33 +1,122 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
-from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Plugin, Refusal, Rows
+from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Refusal, Rows
+from scheduling.plugins.weighted_resources import CPU_AND_MEMORY, Demand, WeightedResource, demands
+from scheduling.resources import Amounts
+from scheduling.trial import Failure, RoomFilter
 from scheduling.units import format_amount
 
+_TOO_MANY_PODS = "Too many pods"
 
-class NodeResourcesFit(Plugin):
-    """Refuses nodes without room for the pod's requests, and prefers those with the most left."""
+
+@dataclass(frozen=True)
+class ShapePoint:
+    utilization: int = 0
+    score: int = 0
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.utilization <= 100 and 0 <= self.score <= 10):
+            raise ValueError("utilization must be from 0 to 100, and score from 0 to 10")
+
+
+@dataclass(frozen=True)
+class Ratio:
+    shape: tuple[ShapePoint, ...]
+
+    def __post_init__(self) -> None:
+        if not self.shape or any(a.utilization >= b.utilization for a, b in pairwise(self.shape)):
+            raise ValueError("shape must have at least one point, in rising order of utilization")
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The score, 0..100, at each whole percent of utilization."""
+        scores = np.full(101, self.shape[-1].score * 10.0)
+        scores[: self.shape[0].utilization + 1] = self.shape[0].score * 10
+        for low, high in pairwise(self.shape):
+            steps = np.arange(high.utilization - low.utilization + 1)
+            rise = np.trunc((high.score - low.score) * 10 * steps / steps[-1])
+            scores[low.utilization + steps] = low.score * 10 + rise
+        return scores
+
+
+@dataclass(frozen=True)
+class ScoringStrategy:
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[WeightedResource, ...] = CPU_AND_MEMORY
+    requested_to_capacity_ratio: Ratio | None = None
+
+    def __post_init__(self) -> None:
+        if (self.type == "RequestedToCapacityRatio") != bool(self.requested_to_capacity_ratio):
+            raise ValueError(
+                "requestedToCapacityRatio goes with the type of that name, and no other"
+            )
+
+    def score(self, demand: Demand) -> Floats:
+        allocatable = demand.allocatable
+        taken: Floats = np.minimum(demand.requested, allocatable)
+        share = allocatable - taken if self.type == "LeastAllocated" else taken
+        percents: Floats = np.floor(share * MAX_SCORE / np.maximum(allocatable, 1))
+        if ratio := self.requested_to_capacity_ratio:
+            return ratio.scores.take(percents.astype(np.intp)) * (allocatable > 0)
+        return percents
+
+
+@dataclass(frozen=True)
+class NodeResourcesFit(RoomFilter):
+    """Refuses nodes without room for the pod's requests, and scores by what would be requested."""
 
     name = "NodeResourcesFit"
     wakes_on = Change.NODE | Change.POD_LEFT
 
+    # Extended resources that the filter leaves to someone else, by name or by prefix.
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         allocatable, requested = cycle.nodes.allocatable, cycle.nodes.requested
-        yield Refusal(requested["pods"] >= allocatable["pods"], "Too many pods")
-        for resource, amount in cycle.pod.requests.items():
+        yield Refusal(requested["pods"] >= allocatable["pods"], _TOO_MANY_PODS)
+        for resource, amount in self._checked_requests(cycle).items():
             short = requested[resource] + amount > allocatable[resource]
             if np.count_nonzero(short):
                 yield Refusal(short, f"Insufficient {resource}", allocatable[resource] < amount)
 
-    def score(self, cycle: Cycle, rows: Rows) -> Floats:
-        nodes, wanted = cycle.nodes, cycle.pod.resources.scored_requests
-        total: Floats | float = 0
-        for resource in ("cpu", "memory"):
-            allocatable = nodes.allocatable[resource][rows]
-            free = allocatable - nodes.scored_requested[resource][rows] - wanted.get(resource, 0)
-            total += np.floor(np.maximum(free, 0) * MAX_SCORE / np.maximum(allocatable, 1))
-        return np.floor(total / 2)
+    def shortage(self, cycle: Cycle, row: int, extra: Mapping[str, int]) -> Failure | None:
+        allocatable, requested = cycle.nodes.allocatable, cycle.nodes.requested
+        reasons, unresolvable = [], False
+        for name, amount in (("pods", 1), *self._checked_requests(cycle).items()):
+            most = allocatable[name].item(row)
+            if requested[name].item(row) + extra.get(name, 0) + amount > most:
+                reasons.append(_TOO_MANY_PODS if name == "pods" else f"Insufficient {name}")
+                unresolvable |= amount > most and name != "pods"
+        return Failure(self, tuple(reasons), unresolvable) if reasons else None
+
+    def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
+        strategy = self.scoring_strategy
+        is_ratio = strategy.requested_to_capacity_ratio is not None
+        total: Floats | None = None
+        weights: Floats | int = 0
+        for demand in demands(
+            cycle, rows, strategy.resources or CPU_AND_MEMORY, with_stand_ins=True
+        ):
+            scores = strategy.score(demand)
+            # A resource that a node lacks, or on the ratio scores nothing, is left out of the mean.
+            counted = scores if is_ratio else demand.allocatable
+            weights = weights + (
+                demand.weight if counted.min() else demand.weight * (counted > 0.0)
+            )
+            weighted = scores if demand.weight == 1 else scores * demand.weight
+            total = weighted if total is None else total + weighted
+        if total is None:
+            return None
+        mean: Floats = total / np.maximum(weights, 1)
+        return np.floor(mean + 0.5 if is_ratio else mean)
 
     def figures(self, cycle: Cycle, row: int) -> Iterator[str]:
         nodes = cycle.nodes
@@ -38,3 +127,16 @@ class NodeResourcesFit(Plugin):
                 f"{resource}: requests {format_amount(resource, amount)}; "
                 f"{format_amount(resource, free)} of {format_amount(resource, allocatable)} free"
             )
+
+    def _checked_requests(self, cycle: Cycle) -> Amounts:
+        requests = cycle.pod.requests
+        if not (self.ignored_resources or self.ignored_resource_groups):
+            return requests
+        return {name: amount for name, amount in requests.items() if not self._ignores(name)}
+
+    def _ignores(self, resource: str) -> bool:
+        is_extended = "/" in resource and "kubernetes.io/" not in resource
+        return is_extended and (
+            resource in self.ignored_resources
+            or resource.partition("/")[0] in self.ignored_resource_groups
+        )

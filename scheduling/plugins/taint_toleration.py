@@ -19,6 +19,7 @@ class TaintToleration(Plugin):
 
     name = "TaintToleration"
     wakes_on = Change.NODE
+    default_weight = 3
 
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         counts = cycle.nodes.untolerated(cycle.pod.tolerations, BARRING_EFFECTS)

@@ -21,8 +21,6 @@ class UnsupportedConstraints(Plugin):
 
 def _unsupported(pod: Pod) -> list[str]:
     uses = {
-        "host ports": pod.host_ports,
-        "topology spread constraints": any(each.required for each in pod.spread),
         "persistent volumes": pod.volumes.claims or pod.volumes.disks,
         "resource claims (DRA)": pod.has_resource_claims,
         "gangs": _GANG_ANNOTATION in pod.annotations

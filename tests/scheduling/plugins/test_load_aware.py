@@ -85,7 +85,7 @@ def test_filter(usage, options, refused_on):
         pytest.param((0, 0), False, None, 90, id="idle"),
         pytest.param((32000, 10 * GI), False, None, 72, id="loaded"),
         pytest.param((32000, 10 * GI), True, None, 63, id="just-assigned"),
-        pytest.param((0, 0), False, LoadAwareScheduling(0, 0, 10), 85, id="dominant-only"),
+        pytest.param((0, 0), False, LoadAwareScheduling({}, 10), 85, id="dominant-only"),
         # Koordinator lists this under a missing aggregate; here requests stand in for it.
         pytest.param(None, True, None, 79, id="no-metric-goes-by-requests"),
     ],

@@ -1,0 +1,177 @@
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduling.budgets import Budget
+from scheduling.filtering import Verdict, run_stages, unavailable_message
+from scheduling.framework import Cycle, Mask, Plugin, Pod, Remedy, Victims
+from scheduling.trial import Failure, Trial, Trials
+
+_NO_VICTIMS = "No preemption victims found for incoming pod"
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+
+@dataclass(frozen=True, slots=True)
+class _Below:
+    """The pods of a lower priority."""
+
+    priority: int
+
+    def anchors(self) -> list[tuple[Hashable, ...]]:
+        return []
+
+    def matches(self, pod: Pod) -> bool:
+        return pod.priority < self.priority
+
+
+@dataclass(frozen=True)
+class DefaultPreemption(Plugin):
+    """Makes room on one node by deleting the least important pods of a lower priority."""
+
+    name = "DefaultPreemption"
+
+    min_candidate_nodes_percentage: int = 10
+    min_candidate_nodes_absolute: int = 100
+
+    def __post_init__(self) -> None:
+        percentage, absolute = (
+            self.min_candidate_nodes_percentage,
+            self.min_candidate_nodes_absolute,
+        )
+        if not 0 <= percentage <= 100 or absolute < 0 or not (percentage or absolute):
+            raise ValueError(
+                "minCandidateNodesPercentage must be from 0 to 100, minCandidateNodesAbsolute "
+                "0 or more, and one of them above 0"
+            )
+
+    def post_filter(self, cycle: Cycle, resolvable: Mask) -> Remedy:
+        if reason := _ineligibility(cycle, resolvable):
+            return Remedy(f"preemption: not eligible due to {reason}.")
+        node_count, resolvable_count = len(cycle.nodes), int(np.count_nonzero(resolvable))
+        scope = resolvable & self.nodes_with_victims(cycle) if resolvable_count else resolvable
+        reasons = Counter({_NOT_HELPFUL: node_count - resolvable_count})
+        reasons[_NO_VICTIMS] = resolvable_count - int(np.count_nonzero(scope))
+        wanted = max(
+            resolvable_count * self.min_candidate_nodes_percentage // 100,
+            self.min_candidate_nodes_absolute,
+        )
+        for batch in self._candidate_batches(cycle, scope, wanted, reasons):
+            if candidates := _without_hot_nodes(cycle, batch, reasons):
+                for plugin in cycle.profile.at["review_victims"]:
+                    candidates = plugin.review_victims(cycle, candidates)
+                if not candidates:
+                    return Remedy("preemption: no candidate node for preemption")
+                node_name = min(candidates, key=lambda name: _harm(candidates[name], cycle.now))
+                return Remedy("", node_name, candidates[node_name], len(candidates))
+        return Remedy(f"preemption: {unavailable_message(node_count, reasons)}", node_name="")
+
+    def nodes_with_victims(self, cycle: Cycle) -> Mask:
+        """The nodes worth trying: a quick test, which may say yes too often."""
+        return cycle.cluster.index.counts(_Below(cycle.pod.priority)) > 0
+
+    def may_preempt(self, cycle: Cycle, victim: Pod) -> bool:
+        return victim.priority < cycle.pod.priority
+
+    def _candidate_batches(
+        self, cycle: Cycle, scope: Mask, wanted: int, reasons: Counter[str]
+    ) -> Iterator[dict[str, Victims]]:
+        """Each batch is enough to choose from; another is sought only if load refuses it all."""
+        rows = scope.nonzero()[0]
+        trials = Trials(cycle, scope)
+        batch: dict[str, Victims] = {}
+        spares_budgets = False
+        for row in np.roll(rows, int(cycle.rng.random() * len(rows))).tolist():
+            node_name = cycle.nodes.nodes[row].name
+            pods = [pod for pod in cycle.cluster.pods_on(node_name) if self.may_preempt(cycle, pod)]
+            with trials.on(row) as trial:
+                found = _fewest_victims(cycle, trial, pods)
+            if isinstance(found, Failure):
+                reasons.update(found.reasons)
+            elif not found.pods:
+                reasons[_NO_VICTIMS] += 1
+            else:
+                batch[node_name] = found
+                spares_budgets |= not found.budget_violations
+                if spares_budgets and len(batch) >= wanted:
+                    yield batch
+                    batch, spares_budgets = {}, False
+        if batch:
+            yield batch
+
+
+def _ineligibility(cycle: Cycle, resolvable: Mask) -> str | None:
+    pod, cluster = cycle.pod, cycle.cluster
+    if not pod.may_preempt:
+        return "preemptionPolicy=Never"
+    node_name = cluster.nominations.node_of(pod.uid)
+    row = cycle.nodes.row_of.get(node_name)
+    if row is not None and resolvable[row]:
+        doomed = cluster.nominations.victims_of(pod.uid)
+        for other in cluster.pods_on(node_name):
+            is_leaving = other.terminating and other.preempted and other.priority < pod.priority
+            if is_leaving or other.uid in doomed:
+                return "a terminating pod on the nominated node"
+    return None
+
+
+def _fewest_victims(cycle: Cycle, trial: Trial, pods: list[Pod]) -> Victims | Failure:
+    """Remove them all, then put back each that still leaves room, the most protected first."""
+    if not pods:
+        return Victims(())
+    for pod in pods:
+        trial.remove(pod)
+    if failure := trial.failure():
+        return failure
+    pods.sort(key=lambda pod: (-pod.priority, pod.started_at or cycle.now))
+    violating = _budget_violators(cycle, pods)
+    victims = set()
+    for pod in sorted(pods, key=lambda pod: pod.uid not in violating):
+        trial.add(pod)
+        if trial.failure():
+            trial.remove(pod)
+            victims.add(pod.uid)
+    return Victims(tuple(pod for pod in pods if pod.uid in victims), len(victims & violating))
+
+
+def _budget_violators(cycle: Cycle, pods: list[Pod]) -> set[str]:
+    """The UIDs of the pods that would overspend a budget if all went, in this order."""
+    spent: Counter[tuple[str, str]] = Counter()
+    violating = set()
+    for pod in pods:
+        budget: Budget
+        for budget in cycle.cluster.objects_in("PodDisruptionBudget", pod.namespace):
+            selector = budget.selector
+            if not (pod.labels and selector and selector.requirements):
+                continue
+            if pod.name not in budget.disrupted_pods and selector.matches(pod.labels):
+                spent[pod.namespace, budget.name] += 1
+                if spent[pod.namespace, budget.name] > budget.disruptions_allowed:
+                    violating.add(pod.uid)
+    return violating
+
+
+def _without_hot_nodes(
+    cycle: Cycle, candidates: dict[str, Victims], reasons: Counter[str]
+) -> dict[str, Victims]:
+    """No pod is deleted to clear a node that the load filter would then refuse."""
+    row_of, verdict = cycle.nodes.row_of, Verdict()
+    feasible, cycle.feasible = cycle.feasible, cycle.nodes.only(map(row_of.__getitem__, candidates))
+    run_stages(cycle, verdict, 2)
+    cool, cycle.feasible = cycle.feasible, feasible
+    reasons.update(verdict.counts())
+    return {name: victims for name, victims in candidates.items() if cool[row_of[name]]}
+
+
+def _harm(victims: Victims, now: float) -> tuple[float, ...]:
+    pods = victims.pods
+    highest = max(pod.priority for pod in pods)
+    return (
+        victims.budget_violations,
+        highest,
+        # The offset makes each further victim count against a node, whatever its priority.
+        sum(pod.priority + 2**31 for pod in pods),
+        len(pods),
+        -min(pod.started_at or now for pod in pods if pod.priority == highest),
+    )

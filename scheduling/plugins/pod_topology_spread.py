@@ -1,0 +1,191 @@
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from scheduling.constraints import Spread
+from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Pod, Refusal, Rows
+from scheduling.plugins.taint_toleration import BARRING_EFFECTS
+from scheduling.pod_index import Selected
+from scheduling.selectors import LabelSelector, Requirement
+
+_HOSTNAME = "kubernetes.io/hostname"
+_REASON = "node(s) didn't match pod topology spread constraints"
+_OWNERS_WITH_SELECTORS = ("ReplicationController", "ReplicaSet", "StatefulSet")
+
+
+@dataclass(frozen=True)
+class DefaultConstraint:
+    topology_key: str
+    max_skew: int
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    min_domains: int = 1
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+
+    def __post_init__(self) -> None:
+        if self.max_skew < 1 or self.min_domains < 1:
+            raise ValueError("maxSkew and minDomains must be 1 or more")
+
+    def over(self, selector: LabelSelector) -> Spread:
+        return Spread(
+            self.topology_key,
+            self.max_skew,
+            self.when_unsatisfiable == "DoNotSchedule",
+            selector,
+            self.min_domains,
+            self.node_affinity_policy == "Honor",
+            self.node_taints_policy == "Honor",
+        )
+
+
+_SYSTEM_DEFAULTS = (
+    DefaultConstraint(_HOSTNAME, 3, "ScheduleAnyway"),
+    DefaultConstraint("topology.kubernetes.io/zone", 5, "ScheduleAnyway"),
+)
+
+
+class _Scope(NamedTuple):
+    """The nodes whose pods a constraint counts (None for all), and the domains that they form."""
+
+    nodes: Mask | None
+    domain_codes: np.typing.NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class PodTopologySpread(Plugin):
+    """Keeps matching pods even across zones, hosts or any other node label."""
+
+    name = "PodTopologySpread"
+    wakes_on = Change.NODE | Change.POD_PLACED | Change.POD_LEFT
+    default_weight = 2
+
+    # For pods with no constraints of their own, over the pods of their Services and controller.
+    default_constraints: tuple[DefaultConstraint, ...] = ()
+    defaulting_type: Literal["System", "List"] = "System"
+
+    def __post_init__(self) -> None:
+        if self.default_constraints and self.defaulting_type == "System":
+            raise ValueError("defaultConstraints needs defaultingType: List")
+
+    def filter(self, cycle: Cycle) -> Iterator[Refusal]:
+        constraints = self._constraints(cycle, required=True)
+        # A node is refused for the first constraint that it breaks.
+        refused: Mask | bool = False
+        for each in constraints:
+            domains = cycle.nodes.domains(each.topology_key)
+            scope = _scope(cycle, each, constraints)
+            totals = _domain_totals(cycle, each, scope)
+            enough_domains = len(scope.domain_codes) >= each.min_domains
+            lowest = totals.take(scope.domain_codes).min() if enough_domains else 0
+            skewed = totals > each.max_skew + lowest - each.selector.matches(cycle.pod.labels)
+            skewed[0] = False
+            for nodes, reason, unresolvable in (
+                (~domains.labelled, f"{_REASON} (missing required label)", True),
+                (skewed.take(domains.codes), _REASON, False),
+            ):
+                if np.count_nonzero(nodes):
+                    yield Refusal(nodes > refused, reason, unresolvable)
+                    refused = nodes | refused
+
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
+        return other.namespace == cycle.pod.namespace and any(
+            each.selector.matches(other.labels) for each in self._constraints(cycle, required=True)
+        )
+
+    def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
+        constraints = self._constraints(cycle, required=False)
+        if not constraints:
+            return None
+        # Under the system's defaults a node that lacks one key is still judged on the other.
+        needed = constraints if cycle.pod.spread or self.defaulting_type == "List" else ()
+        judged = _with_keys(cycle, needed)[rows]
+        judged_count = np.count_nonzero(judged)
+        crowding = np.zeros(len(judged))
+        if not judged_count:
+            return crowding
+        for each in constraints:
+            domains = cycle.nodes.domains(each.topology_key)
+            if each.topology_key == _HOSTNAME:
+                counts, domain_count = _counts(cycle, each)[rows], judged_count
+            else:
+                codes = domains.codes[rows]
+                counts = _domain_totals(cycle, each, _scope(cycle, each, needed)).take(codes)
+                domain_count = np.count_nonzero(np.bincount(codes, judged))
+            term = counts * math.log(domain_count + 2) + (each.max_skew - 1)
+            crowding += term * domains.labelled[rows]
+        crowding = np.floor(crowding + 0.5)
+        among = crowding if judged_count == len(judged) else crowding[judged]
+        lowest, highest = among.min(), among.max()
+        if not highest:
+            return judged * float(MAX_SCORE)
+        scores: Floats = np.floor((highest + lowest - crowding) * MAX_SCORE / highest)
+        return scores if judged_count == len(judged) else np.where(judged, scores, 0)
+
+    @cached_property
+    def _defaults(self) -> tuple[DefaultConstraint, ...]:
+        return _SYSTEM_DEFAULTS if self.defaulting_type == "System" else self.default_constraints
+
+    def _constraints(self, cycle: Cycle, *, required: bool) -> tuple[Spread, ...]:
+        key = f"{self.name}.{required}"
+        if key not in cycle.state:
+            constraints = cycle.pod.spread
+            when = "DoNotSchedule" if required else "ScheduleAnyway"
+            defaults = [each for each in self._defaults if each.when_unsatisfiable == when]
+            if not constraints and defaults and (selector := _siblings(cycle)).requirements:
+                constraints = tuple(each.over(selector) for each in defaults)
+            cycle.state[key] = tuple(each for each in constraints if each.required is required)
+        found: tuple[Spread, ...] = cycle.state[key]
+        return found
+
+
+def _siblings(cycle: Cycle) -> LabelSelector:
+    """What the pod's Services and its controller select, together."""
+    pod, cluster = cycle.pod, cycle.cluster
+    services = cluster.objects_in("Service", pod.namespace)
+    selectors = [each for each in services if each.matches(pod.labels)]
+    if pod.owner and pod.owner.is_controller and pod.owner.kind in _OWNERS_WITH_SELECTORS:
+        key = f"{pod.namespace}/{pod.owner.name}"
+        selectors.append(cluster.objects[pod.owner.kind].get(key, LabelSelector()))
+    return LabelSelector(tuple({each: None for one in selectors for each in one.requirements}))
+
+
+def _counts(cycle: Cycle, constraint: Spread) -> Floats:
+    if not constraint.selector.requirements:
+        return np.zeros(len(cycle.nodes))
+    in_namespace = frozenset((cycle.pod.namespace,))
+    query = Selected(constraint.selector, in_namespace, counts_terminating=False)
+    return cycle.cluster.index.counts(query)
+
+
+def _domain_totals(cycle: Cycle, constraint: Spread, scope: _Scope) -> Floats:
+    counts = _counts(cycle, constraint)
+    domains = cycle.nodes.domains(constraint.topology_key)
+    return domains.totals(counts if scope.nodes is None else counts * scope.nodes)
+
+
+def _with_keys(cycle: Cycle, constraints: tuple[Spread, ...]) -> Mask:
+    keys = tuple(Requirement(each.topology_key, "Exists") for each in constraints)
+    return cycle.nodes.cached(("with keys", keys), lambda: cycle.nodes.labelled(keys))
+
+
+def _scope(cycle: Cycle, constraint: Spread, needed: tuple[Spread, ...]) -> _Scope:
+    pod, nodes = cycle.pod, cycle.nodes
+    rules = pod.node_rules if constraint.honours_node_affinity else None
+    tolerations = pod.tolerations if constraint.honours_taints else None
+
+    def compute() -> _Scope:
+        counted = _with_keys(cycle, needed)
+        if rules is not None:
+            counted = counted & nodes.admitted_by(rules)
+        taints = None if tolerations is None else nodes.untolerated(tolerations, BARRING_EFFECTS)
+        if taints is not None:
+            counted = counted & (taints == 0)
+        codes = nodes.domains(constraint.topology_key).totals(counted.astype(float)).nonzero()[0]
+        return _Scope(None if counted.all() else counted, codes)
+
+    keys = tuple(each.topology_key for each in needed)
+    return nodes.cached(("spread", constraint.topology_key, keys, rules, tolerations), compute)
