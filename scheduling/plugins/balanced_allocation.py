@@ -29,7 +29,8 @@ class NodeResourcesBalancedAllocation(Plugin):
             allocatable = np.array([each.allocatable for each in scored])
             requested = np.array([each.requested for each in scored])
             deviation = _deviation(requested / np.maximum(allocatable, 1), allocatable > 0)
-        return np.floor((1 - deviation) * MAX_SCORE)
+        scores: Floats = np.floor((1 - deviation) * MAX_SCORE)
+        return scores
 
 
 def _deviation(shares: Floats, present: np.typing.NDArray[np.bool_]) -> Floats:

@@ -121,7 +121,7 @@ class PodTopologySpread(Plugin):
         among = crowding if judged_count == len(judged) else crowding[judged]
         lowest, highest = among.min(), among.max()
         if not highest:
-            return judged * float(MAX_SCORE)
+            return np.where(judged, float(MAX_SCORE), 0)
         scores: Floats = np.floor((highest + lowest - crowding) * MAX_SCORE / highest)
         return scores if judged_count == len(judged) else np.where(judged, scores, 0)
 
