@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint lock install
+.PHONY: bench-core bench-plan demo test differential bench lint lock install
 
 # ARGS goes to the command: make demo ARGS="--port 8080", make test ARGS="-k quantity".
 demo: $(INSTALLED)
@@ -11,6 +11,19 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest $(ARGS)
+
+differential: $(INSTALLED)
+	$(BIN)/python -m tests.e2e.differential $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.throughput $(ARGS)
+
+bench-core: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.core $(ARGS)
+
+# TRACE is the folder with the openb trace's CSV files.
+bench-plan: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.openb "$(TRACE)"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
