@@ -41,6 +41,7 @@ INSTALLED_APPS = [
     "console.agents",
     "console.reports",
     "console.runtime",
+    "console.extenders",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -13,6 +13,7 @@ _APPS = [
     "agents",
     "reports",
     "runtime",
+    "extenders",
     "policies",
 ]
 _MODULES = [import_module(f"console.{app}.urls") for app in _APPS]

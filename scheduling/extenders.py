@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,9 @@ from scheduling.framework import (
     Pod,
     Refusal,
     Rows,
+    Victims,
 )
 from scheduling.node import Node
-
-if TYPE_CHECKING:
-    from scheduling.framework import Victims
 
 __all__ = [
     "MAX_EXTENDER_SCORE",
@@ -101,18 +99,16 @@ class Extender(Plugin):
         scores = [min(max(given.get(node.name, 0), 0), MAX_EXTENDER_SCORE) for node in nodes]
         return np.array(scores, float) * (MAX_SCORE // MAX_EXTENDER_SCORE)
 
-    def review_victims(
-        self, cycle: Cycle, victims_by_node: "dict[str, Victims]"
-    ) -> "dict[str, Victims]":
+    def review_victims(self, cycle: Cycle, by_node: dict[str, Victims]) -> dict[str, Victims]:
         if _HAS_FAILED in cycle.state:
             # The pod could not be placed afterwards, so the victims would go for nothing.
             return {}
-        if not (victims_by_node and self._takes(self._config.preempt_verb, cycle.pod)):
-            return victims_by_node
+        if not (by_node and self._takes(self._config.preempt_verb, cycle.pod)):
+            return by_node
         try:
-            return self._review(cycle, victims_by_node)
+            return self._review(cycle, by_node)
         except ExtenderError as error:
-            return victims_by_node if self._may_skip(cycle, error) else {}
+            return by_node if self._may_skip(cycle, error) else {}
 
     def bind(self, binding: Binding, api: ClusterWriter) -> bool:
         pod, verb = binding.pod, self._config.bind_verb
@@ -190,7 +186,7 @@ class Extender(Plugin):
                     refused[name] = (_line(reason or _NO_REASON), unresolvable)
         return refused
 
-    def _review(self, cycle: Cycle, offered: "dict[str, Victims]") -> "dict[str, Victims]":
+    def _review(self, cycle: Cycle, offered: dict[str, Victims]) -> dict[str, Victims]:
         by_uid = self._config.node_cache_capable
         listed = {
             name: {
@@ -211,7 +207,7 @@ class Extender(Plugin):
                 raise ExtenderError(f"it chose the node {_line(name)}, which it was not offered")
             uids = [field_of(each, "UID", str) for each in field_of(chosen, "Pods", list) or ()]
             if uids:
-                reviewed[name] = offered[name]._replace(
+                reviewed[name] = Victims(
                     pods=_victims_on(cycle, name, uids),
                     budget_violations=field_of(chosen, "NumPDBViolations", int) or 0,
                 )

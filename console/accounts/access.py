@@ -17,13 +17,14 @@ from console.policies.store import current_policies
 class Permission(enum.Enum):
     """Each value lists the roles that have the permission; "" is a stranger."""
 
-    PUBLIC = ("admin", "operator", "viewer", "tenant", "node", "")
+    PUBLIC = ("admin", "operator", "viewer", "tenant", "node", "extender", "")
     # The view narrows what a tenant sees, by `Actor.visible_namespaces`.
     READ_OWN = ("admin", "operator", "viewer", "tenant")
     READ_CLUSTER = ("admin", "operator", "viewer")
     EDIT_POLICY = ("admin", "operator")
     ADMINISTER = ("admin",)
     REPORT = ("admin", "node")
+    ASK_EXTENDER = ("admin", "extender")
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ class Role(models.TextChoices):
     VIEWER = "viewer"
     TENANT = "tenant"
     NODE = "node"
+    EXTENDER = "extender"
 
 
 class Membership(models.Model):
