@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-_COMMANDS = ["demo", "up"]
+_COMMANDS = ["demo", "plan", "up"]
 
 
 class _LazyGroup(click.Group):

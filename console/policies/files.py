@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from console.text import decode
 from scheduling.policy import KINDS, PolicyDocument, PolicyError, PolicySet
 from scheduling.policy.errors import shown
 from scheduling.policy.names import check_name
@@ -20,7 +21,7 @@ _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 class _StrictLoader(yaml.SafeLoader):
     """Refuses repeated keys, and files that are too deep or too large once aliases are expanded."""
 
-    def __init__(self, stream: bytes) -> None:
+    def __init__(self, stream: str) -> None:
         super().__init__(stream)
         self._depth = 0
         self._value_count = 0
@@ -87,11 +88,15 @@ def _objects_in(path: Path) -> Iterator[Any]:
         raise PolicyError(f"cannot be read: {error.strerror}", str(path)) from None
     if len(content) > _MAX_FILE_BYTES:
         raise PolicyError("is larger than the limit of 1 MiB", str(path))
-    if content.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"["):
-        # JSON may be indented with tabs, which YAML forbids.
-        content = content.replace(b"\t", b" ")
     try:
-        loaded = list(yaml.load_all(content, _StrictLoader))
+        text = decode(content)
+    except ValueError as error:
+        raise PolicyError(str(error), str(path)) from None
+    if text.lstrip().startswith(("{", "[")):
+        # JSON may be indented with tabs, which YAML forbids.
+        text = text.replace("\t", " ")
+    try:
+        loaded = list(yaml.load_all(text, _StrictLoader))
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise PolicyError(f"{line}{error.problem}", str(path)) from None
