@@ -16,9 +16,10 @@ _RETRY_WHILE_HEARD_SECONDS = 600
 def reconcile_configs(node_names: list[str] | None = None, heard_since: float = 0) -> None:
     """Plan these nodes, or all, and push what their agents lack."""
     nodes = Node.objects.values_list("name", flat=True)
-    known = set(nodes)
-    names = sorted(known if node_names is None else known.intersection(node_names))
+    names = sorted(nodes if node_names is None else node_names)
     for batch in _batches(names, _NODES_PER_QUERY):
+        if node_names is not None:
+            batch = list(nodes.filter(name__in=batch))
         desired.refresh_configs(batch)
         awaiting = push.awaiting_push().filter(node_name__in=batch, reported_at__gte=heard_since)
         waiting = list(awaiting.values_list("node_name", flat=True))

@@ -19,6 +19,7 @@ from console.runtime.informer import Informer
 from console.runtime.inventory import Inventory
 from console.runtime.mailbox import Mailbox
 from console.runtime.notices import Notices
+from console.runtime.preemption import Preemptor
 from console.usage.loads import LoadPoller
 from scheduling.decision import Decision
 from scheduling.kinds import WATCHED
@@ -45,6 +46,7 @@ class Term:
             Informer(kind, path, api, self.mailbox, self._readers) for kind, path in WATCHED.items()
         ]
         self._binder = Binder(self._scheduler, api, self.mailbox, self._conclude)
+        self._preemptor = Preemptor(api, self.mailbox, self._conclude)
         self._notices = Notices(api)
         self._decisions = DecisionLog()
         self._inventory = Inventory()
@@ -52,6 +54,7 @@ class Term:
         self._policies: PolicySet | None = None
         self._has_policies = False
         self._has_loads = False
+        self._has_pods_due = False
         self.queued = 0
 
     def start(self) -> None:
@@ -63,7 +66,9 @@ class Term:
         self._readers.repeat("reading loads", _POLL_SECONDS, self._read_loads)
         for controller in registered_controllers():
             self._readers.start(controller.name, partial(self._run_controller, controller))
-        write_events = partial(self._notices.write_events, self._binder.has_backlog)
+        preempt = partial(self._preemptor.write, self.is_scheduling)
+        self._readers.repeat("preempting", _IDLE_SECONDS, preempt)
+        write_events = partial(self._notices.write_events, self._has_backlog)
         jobs: list[tuple[str, float, Callable[[], None]]] = [
             ("writing pod conditions", _IDLE_SECONDS, self._notices.write_conditions),
             ("writing events", _IDLE_SECONDS, write_events),
@@ -120,7 +125,7 @@ class Term:
         while not self.has_ended:
             self.mailbox.deliver(scheduler, wait_seconds)
             wait_seconds = _IDLE_SECONDS
-            if not self._binder.has_room():
+            if not (self._binder.has_room() and self._preemptor.has_room()):
                 wait_seconds = _WAIT_FOR_BINDERS_SECONDS
             elif self.is_scheduling():
                 now = time.time()
@@ -129,12 +134,20 @@ class Term:
                         self._binder.submit(decision)
                     else:
                         self._conclude(decision)
-                if scheduler.has_work(now):
+                        self._preemptor.submit(decision)
+                self._has_pods_due = scheduler.has_work(now)
+                if self._has_pods_due:
                     wait_seconds = 0
+            else:
+                self._has_pods_due = False
             if time.monotonic() >= collect_at and self._is_current():
                 collect_at = time.monotonic() + _WRITE_SECONDS
                 self._inventory.collect(scheduler.cluster, time.time())
                 self.queued = scheduler.queued_count()
+
+    def _has_backlog(self) -> bool:
+        """The binders' queue alone does not tell: it is empty whenever they outrun the core."""
+        return self._has_pods_due or self._binder.has_backlog()
 
     def _conclude(self, decision: Decision) -> None:
         self._decisions.add(decision)

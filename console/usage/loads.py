@@ -1,11 +1,18 @@
 """Node summaries as the scheduling core wants them."""
 
+import time
 from itertools import islice
+
+from django.db.models import Case, Count, F, Max, Sum, Value, When
 
 from console.usage.models import NodeSummary
 from scheduling.load import NodeLoad, Usage
 
 _NAMES_A_QUERY = 500
+_RECENT_SECONDS = 3
+
+# By node: its summary's revision, and when that was written.
+_Versions = dict[str, tuple[int, float]]
 
 
 def load_of(summary: NodeSummary) -> NodeLoad:
@@ -24,13 +31,12 @@ class LoadPoller:
     """Gives every node's load at first, then only what has changed."""
 
     def __init__(self) -> None:
-        self._seen: dict[str, tuple[int, float]] = {}
+        self._seen: _Versions = {}
 
     def poll(self) -> dict[str, NodeLoad]:
-        # Comparing each row's revision costs a narrow scan, but unlike "newer than my last
-        # poll" it cannot skip a transaction that began early and committed late.
-        rows = NodeSummary.objects.values_list("node_name", "revision", "updated_at")
-        current = {name: (revision, updated_at) for name, revision, updated_at in rows}
+        current = self._versions_if_recent() or _all_versions()
+        if current == self._seen:
+            return {}
         changed = (name for name, version in current.items() if self._seen.get(name) != version)
         loads = {}
         while names := list(islice(changed, _NAMES_A_QUERY)):
@@ -38,3 +44,29 @@ class LoadPoller:
                 loads[summary.node_name] = load_of(summary)
         self._seen = current
         return loads
+
+    def _versions_if_recent(self) -> _Versions | None:
+        """Every row's version, if those written lately are all that changed.
+
+        "Newer than my last poll" alone would skip a transaction that began early and committed
+        late. So the same statement sums up the older rows, and the totals have to agree.
+        """
+        is_recent = When(updated_at__gte=time.time() - _RECENT_SECONDS, then=F("node_name"))
+        groups = list(
+            NodeSummary.objects.values_list(Case(is_recent, default=Value(""))).annotate(
+                Count("pk"), Sum("revision"), Max("updated_at")
+            )
+        )
+        versions = self._seen | {name: (revision, at) for name, _, revision, at in groups if name}
+        if not groups or not versions:
+            return None
+        _, counts, revision_sums, newest_times = zip(*groups, strict=True)
+        stored = (sum(counts), sum(revision_sums), max(newest_times))
+        revisions = sum(revision for revision, _ in versions.values())
+        known = (len(versions), revisions, max(at for _, at in versions.values()))
+        return versions if known == stored else None
+
+
+def _all_versions() -> _Versions:
+    rows = NodeSummary.objects.values_list("node_name", "revision", "updated_at")
+    return {name: (revision, updated_at) for name, revision, updated_at in rows}

@@ -1,0 +1,165 @@
+"""One kept-alive HTTP/1.1 connection.
+
+http.client only opens it. Its requests take two writes and its replies go through the e-mail
+parser, which together cost more than choosing a node does.
+"""
+
+import base64
+import http.client
+import re
+import select
+import socket
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from console.kube.credentials import Access
+
+NETWORK_ERRORS = (OSError, http.client.HTTPException)
+
+_CONNECT_TIMEOUT_SECONDS = 5
+_LONGEST_LINE_BYTES = 1 << 16
+_MOST_HEADERS = 100
+_PIECE_BYTES = 1 << 16
+_STATUS_LINE = re.compile(r"HTTP/1\.([01]) (\d{3}) ?(.*)")
+_CHUNK_SIZE = re.compile(r"([0-9a-fA-F]{1,15})\s*(;.*)?")
+_TARGET = re.compile(r"[!-~]+")
+_HEADER_VALUES = re.compile(r"[ -~]*")
+
+
+class Head(NamedTuple):
+    status: int
+    reason: str
+    # Names are in lower case.
+    headers: dict[str, str]
+    keeps_alive: bool
+
+
+class Connection:
+    """Whatever goes wrong is one of NETWORK_ERRORS, after which it must be closed."""
+
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self._socket = _open_socket(access)
+        self._reader = self._socket.makefile("rb", _PIECE_BYTES)
+        self._host = access.server.netloc.rpartition("@")[2].encode("idna").decode()
+        self._poller = select.poll()
+        self._poller.register(self._socket, select.POLLIN)
+
+    def is_reusable(self) -> bool:
+        """An idle connection with something to read has been closed by the other side."""
+        return not self._reader.closed and not self._poller.poll(0)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._socket.close()
+
+    def ask(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        payload: bytes,
+        timeout_seconds: float,
+    ) -> Head:
+        """Send a request. The reply's body must be read to its end before the next."""
+        target = self.access.server.path + path
+        if not (_TARGET.fullmatch(target) and _HEADER_VALUES.fullmatch("".join(headers.values()))):
+            raise http.client.InvalidURL("the path or token has a character that HTTP forbids")
+        lines = [f"{method} {target} HTTP/1.1", f"Host: {self._host}"]
+        lines += [f"{name}: {value}" for name, value in headers.items()]
+        if method != "GET":
+            lines.append(f"Content-Length: {len(payload)}")
+        # Setting it is a system call, and each of those gives up the interpreter lock.
+        if self._socket.gettimeout() != timeout_seconds:
+            self._socket.settimeout(timeout_seconds)
+        self._socket.sendall("\r\n".join([*lines, "", ""]).encode() + payload)
+        while (head := self._read_head()).status < 200:
+            pass
+        return head
+
+    def body(self, head: Head) -> Iterator[bytes]:
+        """The reply's body, in pieces as they arrive."""
+        length = head.headers.get("content-length")
+        if head.status in (204, 304):
+            pass
+        elif head.headers.get("transfer-encoding", "").lower() == "chunked":
+            while size := self._read_chunk_size():
+                yield from self._read_exactly(size)
+                self._read_line()
+            self._read_headers()
+        elif length is None:
+            while piece := self._reader.read1(_PIECE_BYTES):
+                yield piece
+            self.close()
+        elif length.isdecimal() and len(length) < 19:
+            yield from self._read_exactly(int(length))
+        else:
+            raise http.client.HTTPException(f"{length[:40]!r} is not a Content-Length")
+        if not head.keeps_alive:
+            self.close()
+
+    def _read_head(self) -> Head:
+        line = self._read_line()
+        if not (match := _STATUS_LINE.fullmatch(line)):
+            raise http.client.HTTPException(f"the reply is not HTTP: {line[:40]!r}")
+        headers = self._read_headers()
+        keeps_alive = match[1] == "1" and "close" not in headers.get("connection", "").lower()
+        return Head(int(match[2]), match[3], headers, keeps_alive)
+
+    def _read_headers(self) -> dict[str, str]:
+        headers: dict[str, str] = {}
+        for _ in range(_MOST_HEADERS + 1):
+            if not (line := self._read_line()):
+                return headers
+            name, _colon, value = line.partition(":")
+            headers[name.lower()] = value.strip()
+        raise http.client.HTTPException(f"the reply has more than {_MOST_HEADERS} headers")
+
+    def _read_chunk_size(self) -> int:
+        line = self._read_line()
+        if not (match := _CHUNK_SIZE.fullmatch(line)):
+            raise http.client.HTTPException(f"{line[:40]!r} is not the size of a chunk")
+        return int(match[1], 16)
+
+    def _read_line(self) -> str:
+        line = self._reader.readline(_LONGEST_LINE_BYTES)
+        if line.endswith(b"\n"):
+            return line.decode("latin-1").rstrip("\r\n")
+        if len(line) == _LONGEST_LINE_BYTES:
+            raise http.client.LineTooLong("a line of the reply")
+        raise _closed_early()
+
+    def _read_exactly(self, size: int) -> Iterator[bytes]:
+        while size:
+            if not (piece := self._reader.read1(min(size, _PIECE_BYTES))):
+                raise _closed_early()
+            size -= len(piece)
+            yield piece
+
+
+def _closed_early() -> OSError:
+    return ConnectionResetError("the connection was closed before the reply was complete")
+
+
+def _open_socket(access: Access) -> socket.socket:
+    server, proxy = access.server, access.proxy
+    host, port = server.hostname or "", server.port or (443 if access.tls else 80)
+    first_hop = (proxy.hostname or "", proxy.port or 80) if proxy else (host, port)
+    opener = http.client.HTTPConnection(*first_hop, _CONNECT_TIMEOUT_SECONDS)
+    if proxy:
+        headers = {}
+        if proxy.username:
+            login = unquote(f"{proxy.username}:{proxy.password or ''}").encode()
+            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login).decode()}"
+        opener.set_tunnel(host, port, headers)
+    try:
+        opener.connect()
+        opened: socket.socket = opener.sock
+        opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if access.tls:
+            return access.tls.wrap_socket(opened, server_hostname=access.tls_server_name)
+    except BaseException:
+        opener.close()
+        raise
+    return opened
