@@ -83,6 +83,9 @@ class ControlPlane:
         self._session.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def pid_of(self, program):
+        return self._processes[program].pid
+
     def kill(self, program):
         process = self._processes.pop(program)
         process.kill()

@@ -1,0 +1,50 @@
+"""What a program and its descendants use, from Linux's /proc."""
+
+import contextlib
+import os
+import re
+import signal
+from pathlib import Path
+
+
+def _stat(pid):
+    """The fields from the third on; the second is a name that may hold anything."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def family(root_pid):
+    """The process and its descendants, parents first."""
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            parents[int(path.name)] = int(_stat(path.name)[1])
+    pids = [root_pid]
+    for pid in pids:
+        pids += [child for child, parent in parents.items() if parent == pid]
+    return pids
+
+
+def cpu_seconds(pids):
+    """User and system time, with that of children that have ended."""
+    return sum(sum(map(int, _stat(pid)[11:15])) for pid in pids) / os.sysconf("SC_CLK_TCK")
+
+
+def mebibytes(pid, file, field):
+    text = Path(f"/proc/{pid}/{file}").read_text()
+    return int(re.search(rf"^{field}:\s+(\d+) kB", text, re.MULTILINE)[1]) / 1024
+
+
+def proportional_mebibytes(pids):
+    """Resident memory, in which a page that forked processes share counts once."""
+    return sum(mebibytes(pid, "smaps_rollup", "Pss") for pid in pids)
+
+
+@contextlib.contextmanager
+def paused(pids):
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)

@@ -1,0 +1,95 @@
+"""The nodes, and the backlogs to place on them. A new scenario is one more entry in SCENARIOS."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.support import kube_objects
+
+ZONE = "topology.kubernetes.io/zone"
+ZONES = ("a", "b", "c")
+NODE_CORES, NODE_MEBIBYTES, NODE_PODS = 32, 128 << 10, 110
+_GROUP_SIZE = 20
+
+
+@dataclass(frozen=True)
+class Scenario:
+    title: str
+    # From a pod's number and a seeded generator, the keywords of `kube_objects.pod`.
+    pod_fields: Callable[[int, random.Random], dict]
+    # Given the bound pods and the nodes by name, asserts the scenario's own rules.
+    check: Callable[[list, dict], None] = lambda pods, nodes: None
+
+    def pods(self, count, namespace, scheduler_name):
+        generator = random.Random(0)
+        common = {"namespace": namespace, "schedulerName": scheduler_name}
+        return [
+            kube_objects.pod(f"pod-{number}", **common, **self.pod_fields(number, generator))
+            for number in range(count)
+        ]
+
+
+def make_nodes(count):
+    size = {"cpu": NODE_CORES, "memory": f"{NODE_MEBIBYTES}Mi", "pods": NODE_PODS}
+    return [
+        kube_objects.node(f"node-{number}", labels={ZONE: ZONES[number % len(ZONES)]}, **size)
+        for number in range(count)
+    ]
+
+
+def check_room(pods):
+    """Every pod is bound, and no node holds more than it has."""
+    used = defaultdict(Counter)
+    for pod in pods:
+        assert pod["spec"].get("nodeName"), f"{pod['metadata']['name']} is not bound"
+        requests = pod["spec"]["containers"][0]["resources"]["requests"]
+        used[pod["spec"]["nodeName"]].update(
+            milli=int(requests["cpu"].removesuffix("m")),
+            mebibytes=int(requests["memory"].removesuffix("Mi")),
+            pods=1,
+        )
+    room = Counter(milli=NODE_CORES * 1000, mebibytes=NODE_MEBIBYTES, pods=NODE_PODS)
+    for name, amounts in used.items():
+        assert amounts <= room, f"{name} is overfilled: {amounts}"
+
+
+def _plain(number, generator):
+    # Below a core and a GiB, so that the API server keeps these units.
+    return {
+        "cpu": f"{generator.randrange(50, 1000, 10)}m",
+        "memory": f"{generator.randrange(64, 1024, 16)}Mi",
+    }
+
+
+def _spread(number, generator):
+    group = number // _GROUP_SIZE
+    labels = {"app": f"group-{group}"}
+    constraint = {
+        "maxSkew": 1,
+        "topologyKey": ZONE,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": labels},
+    }
+    return _plain(number, random.Random(group)) | {
+        "labels": labels,
+        "affinity": kube_objects.anti_affinity(labels),
+        "topologySpreadConstraints": [constraint],
+    }
+
+
+def _check_spread(pods, nodes):
+    groups = defaultdict(list)
+    for pod in pods:
+        groups[pod["metadata"]["labels"]["app"]].append(pod["spec"]["nodeName"])
+    for group, hosts in groups.items():
+        assert len(set(hosts)) == len(hosts), f"two pods of {group} share a node"
+        in_zone = Counter(nodes[host]["metadata"]["labels"][ZONE] for host in hosts)
+        counts = [in_zone[zone] for zone in ZONES]
+        assert max(counts) - min(counts) <= 1, f"{group} is spread as {counts}"
+
+
+SCENARIOS = {
+    "plain": Scenario("Plain pods with varied requests", _plain),
+    "spread": Scenario("Zone spread and host anti-affinity, groups of 20", _spread, _check_spread),
+}
