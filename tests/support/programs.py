@@ -1,8 +1,11 @@
 """Finds the real programs that tests run, and installs missing ones if micromamba is there."""
 
+import contextlib
 import fcntl
 import functools
+import itertools
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -11,6 +14,7 @@ from pathlib import Path
 import pytest
 
 _PREFIX = Path.home() / ".cache" / "loadline" / "programs"
+_LOCK = _PREFIX.parent / "programs.lock"
 _CONDA_PACKAGES = {
     "etcd": "etcd",
     "kubectl": "kubernetes-client=1.34",
@@ -23,6 +27,9 @@ _CONDA_PACKAGES = {
 
 
 def _find(name):
+    # Another worker may be half way through installing it.
+    with contextlib.suppress(FileNotFoundError), _LOCK.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
     folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(_PREFIX / "bin")]
     return shutil.which(name, path=os.pathsep.join(filter(None, folders)))
 
@@ -34,7 +41,7 @@ def _install(package):
     if micromamba is None:
         return "micromamba is not there to install it"
     _PREFIX.parent.mkdir(parents=True, exist_ok=True)
-    with (_PREFIX.parent / "programs.lock").open("w") as lock:
+    with _LOCK.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         verb = "install" if (_PREFIX / "conda-meta").is_dir() else "create"
         command = [micromamba, verb, "-y", "-q", "-p", _PREFIX, "-c", "conda-forge", package]
@@ -55,7 +62,20 @@ def require_program(name):
     return pytest.skip(reason)
 
 
+@functools.cache
+def _own_ports():
+    """Each pytest-xdist worker has its own, all below those that the kernel hands out."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    ports = list(range(15_000 + worker, 30_000, workers))
+    random.SystemRandom().shuffle(ports)
+    return itertools.cycle(ports)
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free until its server starts, whatever the other workers do."""
+    for port in itertools.islice(_own_ports(), 1000):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no free port on 127.0.0.1")
