@@ -1,6 +1,6 @@
 """All that the core knows of a cluster."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from scheduling.changes import Change
@@ -12,9 +12,10 @@ from scheduling.node import Node
 from scheduling.node_table import NodeTable
 from scheduling.nominations import Nominations
 from scheduling.pod import Pod
-from scheduling.pod_index import PodIndex, Selected
+from scheduling.pod_index import PodIndex, Selected, label_anchors
 from scheduling.policy import PolicySet
 from scheduling.selectors import LabelSelector
+from scheduling.storage.state import Storage
 
 __all__ = ["Cluster"]
 
@@ -35,6 +36,9 @@ class Cluster:
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
         self.index = PodIndex(self.nodes, self.placed)
         self.load = LoadTable(self.nodes, self._pods_by_node)
+        self.storage = Storage(self.nodes, self.objects, self.index, self._pods_by_node)
+        # Each Service's selector, under its namespace and one of the labels that it asks for.
+        self._services_by_label: dict[Hashable, dict[str, LabelSelector]] = {}
         self._namespaces_by_selector: dict[LabelSelector, frozenset[str]] = {}
         self._changed_nodes: set[str] = set()
         self._changed_pods: dict[str, tuple[Pod, bool]] = {}
@@ -49,6 +53,14 @@ class Cluster:
 
     def objects_in(self, kind: str, namespace: str) -> Iterable[Any]:
         return self._objects_by_namespace.get((kind, namespace), {}).values()
+
+    def services_selecting(self, pod: Pod) -> list[LabelSelector]:
+        return [
+            selector
+            for label in pod.labels.items()
+            for selector in self._services_by_label.get((pod.namespace, label), {}).values()
+            if selector.matches(pod.labels)
+        ]
 
     def nominees_ahead_of(self, pod: Pod, node_name: str) -> list[Pod]:
         """The pods that wait for room on a node, and that this pod must leave it to."""
@@ -118,7 +130,8 @@ class Cluster:
     def put_object(self, kind: str, key: str, parsed: Any | None) -> Change:
         """Store an object of another kind; None removes it."""
         objects = self.objects[kind]
-        if objects.get(key) == parsed:
+        old = objects.get(key)
+        if old == parsed:
             return Change.NONE
         scope = (kind, key.rpartition("/")[0])
         if parsed is None:
@@ -128,6 +141,13 @@ class Cluster:
             objects[key] = self._objects_by_namespace.setdefault(scope, {})[key] = parsed
         if kind == "Namespace":
             self._namespaces_by_selector.clear()
+        elif kind == "Service":
+            for label in _first_label(old):
+                discard(self._services_by_label, (scope[1], label), key)
+            for label in _first_label(parsed):
+                self._services_by_label.setdefault((scope[1], label), {})[key] = objects[key]
+        elif KINDS[kind].change is Change.STORAGE:
+            self.storage.object_changed(kind, key, old, parsed)
         return KINDS[kind].change
 
     def put_pod(self, pod: Pod) -> Change:
@@ -186,11 +206,18 @@ class Cluster:
             self.nodes.charge(row, pod, sign)
             self.load.pods_changed(pod.node_name)
             self._changed_nodes.add(pod.node_name)
+            if pod.volumes.may_attach:
+                self.storage.attached.node_changed(pod.node_name)
 
     def _node_changed(self, name: str) -> Change:
         self.load.node_changed(name)
+        self.storage.attached.node_changed(name)
         self._changed_nodes.add(name)
         return Change.NODE
+
+
+def _first_label(selector: LabelSelector | None) -> tuple[Hashable, ...]:
+    return next(iter(label_anchors(selector)), ()) if selector else ()
 
 
 def _footprint(pod: Pod) -> tuple[object, ...]:

@@ -28,6 +28,7 @@ __all__ = [
     "Deny",
     "Floats",
     "Mask",
+    "NotReady",
     "Plugin",
     "Pod",
     "Refusal",
@@ -83,6 +84,14 @@ class Remedy(NamedTuple):
     candidate_count: int = 0
 
 
+class NotReady(Exception):
+    """Raised by PreBind to be called again in some seconds, without holding a thread meanwhile."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"not ready; ask again in {seconds:g} s")
+        self.seconds = seconds
+
+
 class ClusterWriter(Protocol):
     """The API server, as binding plugins see it. Each call blocks, and raises on failure."""
 
@@ -113,6 +122,8 @@ class Binding:
     annotations: dict[str, str] = field(default_factory=dict)
     # What a plugin hands from Reserve to its later steps, under its own name.
     state: dict[str, Any] = field(default_factory=dict)
+    # How many PreBind plugins have finished.
+    pre_bound: int = 0
 
 
 @dataclass(slots=True)
@@ -136,6 +147,8 @@ class Cycle:
     details: list[str] = field(default_factory=list)
     # When to try again even if nothing changes.
     retry_at: float = float("inf")
+    # By UID, the pods that a trial has put on a node (1) or taken off one (-1) for the moment.
+    moved: dict[str, tuple[Pod, int]] = field(default_factory=dict)
 
     @property
     def nodes(self) -> NodeTable:

@@ -9,6 +9,9 @@ from scheduling.node import parse_node
 from scheduling.pod import parse_pod, pod_uid
 from scheduling.raw import Raw
 from scheduling.selectors import LabelSelector
+from scheduling.storage import objects as storage
+
+_STORAGE_API = "/apis/storage.k8s.io/v1"
 
 
 class Kind(NamedTuple):
@@ -41,6 +44,19 @@ KINDS = {
     "StatefulSet": Kind("/apis/apps/v1/statefulsets", _selector, Change.NONE, True),
     "PodDisruptionBudget": Kind(
         "/apis/policy/v1/poddisruptionbudgets", parse_budget, Change.NONE, True
+    ),
+    "PersistentVolume": Kind("/api/v1/persistentvolumes", storage.parse_volume, Change.STORAGE),
+    "PersistentVolumeClaim": Kind(
+        "/api/v1/persistentvolumeclaims", storage.parse_claim, Change.STORAGE, True
+    ),
+    "StorageClass": Kind(f"{_STORAGE_API}/storageclasses", storage.parse_class, Change.STORAGE),
+    "CSINode": Kind(f"{_STORAGE_API}/csinodes", storage.parse_csi_node, Change.STORAGE),
+    "CSIDriver": Kind(f"{_STORAGE_API}/csidrivers", storage.parse_csi_driver, Change.STORAGE),
+    "CSIStorageCapacity": Kind(
+        f"{_STORAGE_API}/csistoragecapacities", storage.parse_capacity, Change.STORAGE, True
+    ),
+    "VolumeAttachment": Kind(
+        f"{_STORAGE_API}/volumeattachments", storage.parse_attachment, Change.STORAGE
     ),
 }
 WATCHED = {name: kind.path for name, kind in KINDS.items()}

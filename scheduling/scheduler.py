@@ -119,11 +119,15 @@ class Scheduler:
         return [each for each in decisions if each]
 
     def bind(self, decision: Decision, api: ClusterWriter) -> None:
-        """Run PreBind, Bind and PostBind. It blocks, and raises if the pod was not bound."""
+        """Run PreBind, Bind and PostBind. It blocks, and raises if the pod was not bound.
+
+        After `NotReady`, call it again: it resumes with the plugin that raised that.
+        """
         binding, profile = decision.binding, decision.profile
         assert binding and profile
-        for plugin in profile.at["pre_bind"]:
+        for plugin in profile.at["pre_bind"][binding.pre_bound :]:
             plugin.pre_bind(binding, api)
+            binding.pre_bound += 1
         if not any(plugin.bind(binding, api) for plugin in profile.at["bind"]):
             raise RuntimeError(f"no plugin of profile {profile.scheduler_name} binds this pod")
         for plugin in profile.at["post_bind"]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from scheduling.raw import Raw
+from scheduling.storage.migration import IN_TREE, Attachable, attachable_of
 
 
 class Claim(NamedTuple):
@@ -21,12 +22,25 @@ class Disk(NamedTuple):
     # Two RBD volumes are one image only if they share a monitor.
     monitors: frozenset[str] = frozenset()
 
+    def clashes_with(self, other: "Disk") -> bool:
+        if (self.source, self.identity) != (other.source, other.identity):
+            return False
+        if self.source == "rbd" and self.monitors.isdisjoint(other.monitors):
+            return False
+        return self.source == "awsElasticBlockStore" or not (self.read_only and other.read_only)
+
 
 class Volumes(NamedTuple):
     claims: tuple[Claim, ...] = ()
     disks: tuple[Disk, ...] = ()
     # emptyDir or hostPath: data that a move would lose.
     has_local_storage: bool = False
+    # Inline disks that a CSI driver attaches.
+    attachables: tuple[Attachable, ...] = ()
+
+    @property
+    def may_attach(self) -> bool:
+        return bool(self.claims or self.attachables)
 
 
 _NONE = Volumes()
@@ -39,7 +53,7 @@ _DISK_IDENTITY_FIELDS = {
 
 
 def parse_volumes(pod_name: str, raw_volumes: Iterable[Raw] | None) -> Volumes:
-    claims, disks, has_local_storage = [], [], False
+    claims, disks, attachables, has_local_storage = [], [], [], False
     for raw in raw_volumes or ():
         if "persistentVolumeClaim" in raw:
             claims.append(Claim(raw["persistentVolumeClaim"]["claimName"], ephemeral=False))
@@ -49,9 +63,12 @@ def parse_volumes(pod_name: str, raw_volumes: Iterable[Raw] | None) -> Volumes:
             has_local_storage = True
         else:
             disks += [_disk(source, raw[source]) for source in raw.keys() & _DISK_IDENTITY_FIELDS]
-    if not (claims or disks or has_local_storage):
+            attachables += [
+                attachable_of(source, raw[source], {}) for source in raw.keys() & IN_TREE
+            ]
+    if not (claims or disks or attachables or has_local_storage):
         return _NONE
-    return Volumes(tuple(claims), tuple(disks), has_local_storage)
+    return Volumes(tuple(claims), tuple(disks), has_local_storage, tuple(attachables))
 
 
 def _disk(source: str, raw: Raw) -> Disk:

@@ -8,12 +8,17 @@ from functools import partial
 from console.runtime.certain_bind import CertainWriter
 from console.runtime.cluster_api import ApiError, ClusterApi
 from console.runtime.crew import Crew
+from console.runtime.later import LaterQueue
 from console.runtime.mailbox import Mailbox
 from scheduling.decision import Decision
+from scheduling.framework import NotReady
 from scheduling.scheduler import Scheduler
+from scheduling.storage.handover import VolumeError
 
 _log = logging.getLogger(__name__)
 _THREADS = 12
+# Pods that wait for their volumes are looked after apart, so that they hold up no other bind.
+_RESUMING_THREADS = 4
 # Enough to keep the threads busy, and few enough that an urgent pod is not far behind.
 _MOST_WAITING = 64
 
@@ -33,11 +38,14 @@ class Binder:
         self._mailbox = mailbox
         self._conclude = conclude
         self._waiting: queue.SimpleQueue[Decision | None] = queue.SimpleQueue()
+        self._not_ready: LaterQueue[Decision] = LaterQueue()
         self._crew = Crew()
 
     def start(self) -> None:
         for _ in range(_THREADS):
-            self._crew.start("binding", self._run)
+            self._crew.start("binding", partial(self._run, self._waiting.get))
+        for _ in range(_RESUMING_THREADS):
+            self._crew.start("resuming binds", partial(self._run, self._not_ready.get))
 
     def has_room(self) -> bool:
         return self._waiting.qsize() < _MOST_WAITING
@@ -54,18 +62,21 @@ class Binder:
     def stop(self, wait_seconds: float) -> None:
         """Binds that have not begun are dropped; the next leader finds their pods unbound."""
         self._crew.stopping.set()
+        self._not_ready.close()
         for _ in range(_THREADS):
             self._waiting.put(None)
         self._crew.stop(wait_seconds)
 
-    def _run(self) -> None:
-        while (decision := self._waiting.get()) is not None and not self._crew.stopping.is_set():
+    def _run(self, take: Callable[[], Decision | None]) -> None:
+        while (decision := take()) is not None and not self._crew.stopping.is_set():
             try:
                 self._bind(decision, self._writer)
+            except NotReady as pause:
+                self._not_ready.put(decision, pause.seconds)
             # Plugins run in here, and whatever they raise, the room must be given back.
             except Exception as error:
                 pod = decision.pod
-                trace = None if isinstance(error, ApiError) else error
+                trace = None if isinstance(error, ApiError | VolumeError) else error
                 _log.warning("Binding %s/%s: %s", pod.namespace, pod.name, error, exc_info=trace)
                 self._mailbox.post(partial(self._give_back, decision, str(error)))
             else:

@@ -21,7 +21,6 @@ class UnsupportedConstraints(Plugin):
 
 def _unsupported(pod: Pod) -> list[str]:
     uses = {
-        "persistent volumes": pod.volumes.claims or pod.volumes.disks,
         "resource claims (DRA)": pod.has_resource_claims,
         "gangs": _GANG_ANNOTATION in pod.annotations
         or not pod.labels.keys().isdisjoint(_GANG_LABELS),

@@ -1,0 +1,1 @@
+"""Volumes, claims and CSI data, indexed for the volume plugins."""
