@@ -51,9 +51,14 @@ def unavailable_message(node_count: int, counts: Mapping[str, int]) -> str:
     return f"0/{node_count} nodes are available: {', '.join(reasons)}."
 
 
+def left_out_reason(plugin_names: Iterable[str]) -> str:
+    return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(set(plugin_names)))}]"
+
+
 def run_filters(cycle: Cycle) -> Verdict:
     """Narrow `cycle.feasible` to the nodes that can take the pod."""
     verdict = Verdict()
+    narrowings = []
     for plugin in cycle.profile.at["pre_filter"]:
         outcome = plugin.pre_filter(cycle)
         if isinstance(outcome, Deny):
@@ -62,7 +67,9 @@ def run_filters(cycle: Cycle) -> Verdict:
             denied.refuse(cycle, plugin, [Refusal(cycle.feasible, *outcome)])
             return denied
         if outcome is not None:
-            verdict.refuse(cycle, plugin, [outcome])
+            narrowings.append((plugin, outcome))
+    if narrowings:
+        _narrow(cycle, verdict, narrowings)
     if cycle.cluster.nominations:
         _leave_room_for_nominees(cycle, verdict)
     run_stages(cycle, verdict, 0, 1)
@@ -76,6 +83,28 @@ def run_stages(cycle: Cycle, verdict: Verdict, *stages: int) -> None:
         for plugin in cycle.profile.at["filter"]:
             if plugin.filter_stage == stage:
                 verdict.refuse(cycle, plugin, plugin.filter(cycle))
+
+
+def _narrow(cycle: Cycle, verdict: Verdict, narrowings: list[tuple[Plugin, Refusal]]) -> None:
+    """Refuse the nodes that PreFilter plugins left out.
+
+    kube-scheduler filters a pod's nominated node even if it was left out, and then names the
+    plugin that refused it among those that narrowed the nodes.
+    """
+    row = cycle.nodes.row_of.get(cycle.cluster.nominations.node_of(cycle.pod.uid))
+    also_blamed = []
+    if row is not None:
+        nominated = cycle.nodes.only([row])
+        with Trials(cycle, nominated).on(row) as trial:
+            failure = trial.failure()
+        if failure:
+            also_blamed.append(failure.plugin.name)
+            refusals = [Refusal(nominated, each, failure.unresolvable) for each in failure.reasons]
+            verdict.refuse(cycle, failure.plugin, refusals)
+    for plugin, refusal in narrowings:
+        if refusal.reason == left_out_reason([plugin.name]):
+            refusal = refusal._replace(reason=left_out_reason([plugin.name, *also_blamed]))
+        verdict.refuse(cycle, plugin, [refusal])
 
 
 def _leave_room_for_nominees(cycle: Cycle, verdict: Verdict) -> None:

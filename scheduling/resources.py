@@ -33,6 +33,8 @@ class Resources(NamedTuple):
     limits: Amounts
     # The requests, with a stand-in for each container that names no cpu or memory.
     scored_requests: Amounts
+    # The same without pod-level requests, which the fit score overlooks until the pod is placed.
+    scored_container_requests: Amounts
     # Guaranteed, Burstable or BestEffort.
     kube_qos: str
     containers: tuple[Container, ...]
@@ -116,6 +118,9 @@ def _total(
         if not (pod_requests and name in requests)
     }
     scored = _peak((role, assumed | amounts) for role, amounts in counted) | pod_requests
+    by_container = scored
+    if pod_requests:
+        by_container = _peak((role, _ASSUMED_REQUESTS | amounts) for role, amounts in counted)
     limits = _peak((each.role, each.limits) for each in containers) | pod_limits
     judged = containers
     if pod_requests or pod_limits:
@@ -124,6 +129,7 @@ def _total(
         requests={name: amount for name, amount in _sum(requests, overhead).items() if amount},
         limits={name: amount + overhead.get(name, 0) for name, amount in limits.items() if amount},
         scored_requests=_sum(scored, overhead),
+        scored_container_requests=_sum(by_container, overhead),
         kube_qos=_kube_qos(judged),
         containers=tuple(containers),
     )

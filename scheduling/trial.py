@@ -75,8 +75,7 @@ class Trial:
         self._nominees = cycle.cluster.nominees_ahead_of(cycle.pod, cycle.nodes.nodes[row].name)
         self._extra: dict[str, int] = defaultdict(int)
         self._affects: dict[str, list[str]] = {}
-        # By UID, the pods that are really away from where they were, with the way that they went.
-        self._moved: dict[str, tuple[Pod, int]] = {}
+        self._moved = cycle.moved
 
     def add(self, pod: Pod) -> None:
         self._move(pod, 1)

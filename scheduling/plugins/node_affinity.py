@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scheduling.constraints import NodeRules, NodeTerm
+from scheduling.filtering import left_out_reason
 from scheduling.framework import (
     Change,
     Cycle,
@@ -63,7 +64,7 @@ class NodeAffinity(Plugin):
             return Deny("pod affinity terms conflict")
         row_of = cycle.nodes.row_of
         others = ~cycle.nodes.only(row_of[name] for name in names if name in row_of)
-        return Refusal(others, f"node(s) didn't satisfy plugin(s) [{self.name}]", unresolvable=True)
+        return Refusal(others, left_out_reason([self.name]), unresolvable=True)
 
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         rules = cycle.pod.node_rules

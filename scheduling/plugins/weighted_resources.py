@@ -38,7 +38,8 @@ def demands(
     for each in resources:
         name = each.name
         if with_stand_ins and name in ("cpu", "memory"):
-            column, amount = nodes.scored_requested[name], asked.scored_requests.get(name, 0)
+            column = nodes.scored_requested[name]
+            amount = asked.scored_container_requests.get(name, 0)
         elif name in _ALWAYS_SCORED or name in asked.requests:
             column, amount = nodes.requested[name], asked.requests.get(name, 0)
         else:

@@ -1,0 +1,1 @@
+"""Loadline's core against the real kube-scheduler, on drawn clusters and pods."""
