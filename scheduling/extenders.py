@@ -1,7 +1,7 @@
 """Scheduler extenders as plugins. The caller's transport does the I/O."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -74,15 +74,23 @@ class Extender(Plugin):
         self._config = config
         self._transport = transport
 
-    def is_affected_by(self, cycle: Cycle, other_pod: Pod) -> bool:
-        return False
-
-    def filter(self, cycle: Cycle) -> Iterable[Refusal]:
-        # Asked once a cycle: it cannot see the pods that a trial adds or removes.
-        refusals: list[Refusal] | None = cycle.state.get(self.name)
-        if refusals is None:
-            refusals = cycle.state[self.name] = self._filter(cycle)
-        return refusals
+    def filter(self, cycle: Cycle) -> list[Refusal]:
+        verb = self._config.filter_verb
+        if not (self._takes(verb, cycle.pod) and cycle.feasible.any()):
+            return []
+        nodes = [cycle.nodes.nodes[row] for row in cycle.feasible.nonzero()[0]]
+        try:
+            reply = self._call(verb, self._arguments(cycle.pod, nodes))
+            _raise_stated_error(reply)
+            refused = self._refused(reply, {each.name for each in nodes})
+        except ExtenderError as error:
+            if self._may_skip(cycle, error):
+                return []
+            return [Refusal(cycle.nodes.everywhere(), _NOT_CHECKED, unresolvable=True)]
+        masks: dict[tuple[str, bool], Mask] = defaultdict(lambda: np.zeros(len(cycle.nodes), bool))
+        for name, cause in refused.items():
+            masks[cause][cycle.nodes.row_of[name]] = True
+        return [Refusal(mask, *cause) for cause, mask in sorted(masks.items())]
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
         verb = self._config.prioritize_verb
@@ -151,24 +159,6 @@ class Extender(Plugin):
         cycle.details.append(f"{self.name} failed: {error}.")
         cycle.retry_at = min(cycle.retry_at, cycle.now + _RETRY_SECONDS)
         return False
-
-    def _filter(self, cycle: Cycle) -> list[Refusal]:
-        verb = self._config.filter_verb
-        if not (self._takes(verb, cycle.pod) and cycle.feasible.any()):
-            return []
-        nodes = [cycle.nodes.nodes[row] for row in cycle.feasible.nonzero()[0]]
-        try:
-            reply = self._call(verb, self._arguments(cycle.pod, nodes))
-            _raise_stated_error(reply)
-            refused = self._refused(reply, {each.name for each in nodes})
-        except ExtenderError as error:
-            if self._may_skip(cycle, error):
-                return []
-            return [Refusal(cycle.nodes.everywhere(), _NOT_CHECKED, unresolvable=True)]
-        masks: dict[tuple[str, bool], Mask] = defaultdict(lambda: np.zeros(len(cycle.nodes), bool))
-        for name, cause in refused.items():
-            masks[cause][cycle.nodes.row_of[name]] = True
-        return [Refusal(mask, *cause) for cause, mask in sorted(masks.items())]
 
     def _refused(self, reply: object, offered: set[str]) -> dict[str, tuple[str, bool]]:
         """The reason for each node that was not kept, and whether it is unresolvable."""
