@@ -11,10 +11,10 @@ class UsageConfig(AppConfig):
 
     def ready(self) -> None:
         from console.policies.signals import policies_changed
-        from console.runtime.signals import inventory_changed
+        from console.runtime.signals import nodes_changed
 
         policies_changed.connect(_check_windows)
-        inventory_changed.connect(_check_windows)
+        nodes_changed.connect(_check_windows)
 
 
 def _check_windows(node_names: set[str] | None = None, **_: Any) -> None:
