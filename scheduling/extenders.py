@@ -105,7 +105,7 @@ class Extender(Plugin):
             cycle.notes.append(f"{self.name} gave no scores: {error}.")
             return None
         scores = [min(max(given.get(node.name, 0), 0), MAX_EXTENDER_SCORE) for node in nodes]
-        return np.array(scores, float) * (MAX_SCORE // MAX_EXTENDER_SCORE)
+        return np.array([each * MAX_SCORE / MAX_EXTENDER_SCORE for each in scores])
 
     def review_victims(self, cycle: Cycle, by_node: dict[str, Victims]) -> dict[str, Victims]:
         if _HAS_FAILED in cycle.state:
