@@ -170,6 +170,7 @@ class Cluster:
             return Change.NONE
         if held and _footprint(held) == _footprint(pod):
             self._file(pod)
+            self.load.pods_changed(pod.node_name)
             return Change.NONE
         return self.unplace(pod.uid) | self.place(pod)
 
@@ -198,13 +199,15 @@ class Cluster:
     def _file(self, pod: Pod) -> None:
         self.placed[pod.uid] = pod
         self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
-        self.load.pods_changed(pod.node_name)
 
     def _charge(self, pod: Pod, sign: int) -> None:
         row = self.nodes.row_of.get(pod.node_name)
         if row is not None:
             self.nodes.charge(row, pod, sign)
-            self.load.pods_changed(pod.node_name)
+            if sign > 0:
+                self.load.pod_placed(pod)
+            else:
+                self.load.pods_changed(pod.node_name)
             self._changed_nodes.add(pod.node_name)
             if pod.volumes.may_attach:
                 self.storage.attached.node_changed(pod.node_name)

@@ -13,6 +13,20 @@ Indexes = NDArray[np.intp]
 Rows = Indexes | slice
 
 
+def least(values: Floats) -> float:
+    """Like `values.min()`, NaN included, without its set-up cost of a few microseconds."""
+    return float(values.item(values.argmin()))
+
+
+def greatest(values: Floats) -> float:
+    return float(values.item(values.argmax()))
+
+
+def divisor(allocatable: Floats) -> Floats:
+    """The amounts with any zero raised to one, so that they can be divided by."""
+    return allocatable if least(allocatable) >= 1 else np.maximum(allocatable, 1)
+
+
 class Columns(dict[str, Floats]):
     """Columns by name. One that was never written reads as zeros."""
 

@@ -49,6 +49,8 @@ class LoadTable:
         self._governing: dict[str, Threshold] = {}
         self._thresholds: dict[Threshold, int] = {}
         self._outdated: set[str] = set()
+        # By node, the pods placed since its reading, which can be added without a recount.
+        self._arrivals: dict[str, list[Pod]] = {}
         self.used = nodes.new_columns()
         self.limit = nodes.new_columns()
         self._facts = nodes.new_columns()
@@ -89,6 +91,9 @@ class LoadTable:
         self._loads[node_name] = load
         self._outdated.add(node_name)
 
+    def pod_placed(self, pod: Pod) -> None:
+        self._arrivals.setdefault(pod.node_name, []).append(pod)
+
     def pods_changed(self, node_name: str) -> None:
         self._outdated.add(node_name)
 
@@ -99,6 +104,11 @@ class LoadTable:
     def refresh(self) -> bool:
         """Bring the columns up to date, and say whether any node's figure fell."""
         fell = False
+        while self._arrivals:
+            name, pods = self._arrivals.popitem()
+            if name not in self._outdated and (earlier := self._readings.get(name)):
+                reading = _read(earlier.threshold, earlier.load, pods, earlier)
+                fell |= self._store(name, self._nodes.row_of[name], reading)
         while self._outdated:
             name = self._outdated.pop()
             row = self._nodes.row_of.get(name)
@@ -111,8 +121,11 @@ class LoadTable:
     def _refresh_row(self, name: str, row: int) -> bool:
         threshold = self._governing.get(name) or self._govern(name, row)
         pods = self._pods_by_node.get(name, {}).values()
-        reading = self._readings[name] = _read(threshold, self._loads.get(name), pods)
-        stale_at = -math.inf
+        return self._store(name, row, _read(threshold, self._loads.get(name), pods))
+
+    def _store(self, name: str, row: int, reading: Reading) -> bool:
+        self._readings[name] = reading
+        threshold, stale_at = reading.threshold, -math.inf
         if reading.load and reading.aggregate:
             stale_at = reading.load.sampled_at + (threshold.stale_after_seconds or math.inf)
         fell = stale_at < self.stale_at[row]
@@ -144,12 +157,15 @@ def limit_percents(threshold: Threshold) -> dict[str, float | None]:
     return {"cpu": threshold.cpu_percent, "memory": threshold.memory_percent}
 
 
-def _read(threshold: Threshold, load: NodeLoad | None, pods: Iterable[Pod]) -> Reading:
+def _read(
+    threshold: Threshold, load: NodeLoad | None, pods: Iterable[Pod], earlier: Reading | None = None
+) -> Reading:
+    """With an earlier reading of the same load, `pods` are only those placed since."""
     aggregate = load.aggregates.get(threshold.aggregation) if load else None
     if load is None or aggregate is None:
         return Reading(threshold, load, None, _NO_USAGE, _NO_USAGE)
-    measured = aggregate
-    unseen_cpu_milli = unseen_memory_bytes = 0.0
+    measured = earlier.measured if earlier else aggregate
+    unseen_cpu_milli, unseen_memory_bytes = earlier.unseen if earlier else _NO_USAGE
     for pod in pods:
         age_seconds = load.sampled_at - (pod.bound_at or 0)
         # A pod that the kubelet is still starting uses nothing yet, but is about to.

@@ -1,12 +1,13 @@
 """The cluster's nodes as columns, so that a plugin handles all of them in one call."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from scheduling.columns import Columns, Floats, Indexes, Mask
 from scheduling.constraints import NodeRules, NodeTerm, Taint, Toleration, is_tolerated
+from scheduling.grouping import discard
 from scheduling.node import Node
 from scheduling.pod import Pod
 from scheduling.selectors import Requirement
@@ -32,7 +33,10 @@ class Domains(NamedTuple):
 
     def totals(self, per_node: Floats) -> Floats:
         """Sum a column by domain. Nodes without the label form no domain, and total zero."""
-        totals = cast(Floats, np.bincount(self.codes, per_node, len(self.code_of)))
+        # Most columns count one workload's pods, and so are nearly all zeros.
+        rows = (per_node != 0).nonzero()[0]
+        summed = np.bincount(self.codes[rows], per_node[rows], len(self.code_of))
+        totals = summed.astype(float, copy=False)
         totals[0] = 0
         return totals
 
@@ -65,6 +69,8 @@ class NodeTable:
         self.scored_requested = Columns()
         self._column_sets = [self.allocatable, self.requested, self.scored_requested]
         self._cache: dict[Hashable, Any] = {}
+        # By image, its size on each node that holds it.
+        self._image_holders: dict[str, dict[str, int]] = {}
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -79,6 +85,7 @@ class NodeTable:
 
     def put(self, node: Node) -> None:
         row = self.row_of.get(node.name)
+        old_images = {} if row is None else self.nodes[row].image_bytes
         if row is None:
             row = self.row_of[node.name] = len(self.nodes)
             self.nodes.append(node)
@@ -93,13 +100,13 @@ class NodeTable:
             node.unschedulable,
         ):
             self._cache.clear()
-        for image, _ in old.image_bytes.items() ^ node.image_bytes.items():
-            self._cache.pop(("image", image), None)
+        self._file_images(node.name, old_images, node.image_bytes)
         for resource in {*old.allocatable, *node.allocatable}:
             self.allocatable[resource][row] = node.allocatable.get(resource, 0)
 
     def remove(self, name: str) -> None:
         row = self.row_of.pop(name)
+        self._file_images(name, self.nodes[row].image_bytes, {})
         last = self.nodes.pop()
         if last.name != name:
             self.nodes[row] = last
@@ -141,7 +148,8 @@ class NodeTable:
         """The image's size on each node that holds it; None if none does."""
 
         def compute() -> Floats | None:
-            sizes = np.array([node.image_bytes.get(image, 0) for node in self.nodes], float)
+            holders, sizes = self._image_holders.get(image, {}), np.zeros(len(self))
+            sizes[[self.row_of[name] for name in holders]] = list(holders.values())
             return sizes if sizes.any() else None
 
         return self.cached(("image", image), compute)
@@ -191,6 +199,14 @@ class NodeTable:
             return counts if counts.any() else None
 
         return self.cached(("untolerated", tolerations, effects), compute)
+
+    def _file_images(self, name: str, old: Mapping[str, int], new: Mapping[str, int]) -> None:
+        for image, _ in old.items() ^ new.items():
+            self._cache.pop(("image", image), None)
+            if image in new:
+                self._image_holders.setdefault(image, {})[name] = new[image]
+            else:
+                discard(self._image_holders, image, name)
 
     def _rows_by_taint(self) -> dict[Taint, list[int]]:
         rows: dict[Taint, list[int]] = {}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduling.columns import Floats, Indexes, Rows
+from scheduling.columns import Floats, Indexes, Rows, greatest, least
 from scheduling.framework import MAX_SCORE, Cycle
 
 _FEWEST_NODES_TO_SCORE = 100
@@ -34,11 +34,11 @@ def rank(cycle: Cycle) -> Ranking:
         if raw is not None:
             scores = by_plugin[plugin.name] = plugin.normalize_score(cycle, raw)
             # NaN fails this test too.
-            if not (scores.min() >= 0 and scores.max() <= MAX_SCORE):
+            if not (least(scores) >= 0 and greatest(scores) <= MAX_SCORE):
                 raise ValueError(f"plugin {plugin.name} gave a score outside 0..{MAX_SCORE}")
             weight = profile.score_weights[plugin.name]
             totals += scores if weight == 1 else scores * weight
-    best = (totals == totals.max()).nonzero()[0]
+    best = (totals == greatest(totals)).nonzero()[0]
     winner = best[int(cycle.rng.random() * len(best))]
     return Ranking(candidates, totals, by_plugin, int(winner))
 

@@ -1,8 +1,11 @@
 """Amounts, written for people."""
 
+from functools import lru_cache
+
 _BYTE_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 
+@lru_cache(maxsize=4096)
 def format_amount(resource: str, amount: float) -> str:
     """Cores for "cpu" (given in millicores), binary units for bytes, else a plain count."""
     if resource == "cpu":

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scheduling.columns import greatest, least
 from scheduling.framework import MAX_SCORE, Cycle, Floats, Plugin, Rows
 from scheduling.plugins.weighted_resources import CPU_AND_MEMORY, WeightedResource, demands
 
@@ -22,15 +23,19 @@ class NodeResourcesBalancedAllocation(Plugin):
         if not any(each.name in cycle.pod.requests for each in self.resources):
             return None
         scored = list(demands(cycle, rows, self.resources, with_stand_ins=False))
-        if len(scored) == 2 and all(each.allocatable.min() > 0 for each in scored):
-            first, second = (np.minimum(each.requested / each.allocatable, 1) for each in scored)
-            deviation: Floats = np.abs(first - second) / 2
+        if len(scored) == 2 and all(least(each.allocatable) > 0 for each in scored):
+            first, second = (_at_most_one(each.requested / each.allocatable) for each in scored)
+            deviation: Floats = np.abs(first - second) * 0.5
         else:
             allocatable = np.array([each.allocatable for each in scored])
             requested = np.array([each.requested for each in scored])
             deviation = _deviation(requested / np.maximum(allocatable, 1), allocatable > 0)
         scores: Floats = np.floor((1 - deviation) * MAX_SCORE)
         return scores
+
+
+def _at_most_one(shares: Floats) -> Floats:
+    return shares if greatest(shares) <= 1 else np.minimum(shares, 1)
 
 
 def _deviation(shares: Floats, present: np.typing.NDArray[np.bool_]) -> Floats:

@@ -19,10 +19,10 @@ class ImageLocality(Plugin):
             sizes = cycle.nodes.image_bytes(image if has_tag else f"{image}:latest")
             if sizes is not None:
                 # A rare image counts for less, or its few holders would draw every replica.
-                counted = np.floor(sizes[rows] * (np.count_nonzero(sizes) / len(sizes)))
+                counted = np.floor(sizes[rows] * (np.count_nonzero(sizes > 0) / len(sizes)))
                 held = counted if held is None else held + counted
         if held is None:
             return None
         span = _FULL_MARKS_BYTES * len(cycle.pod.images) - _NEGLIGIBLE_BYTES
-        above: Floats = np.minimum(np.maximum(held - _NEGLIGIBLE_BYTES, 0), span)
+        above: Floats = (held - _NEGLIGIBLE_BYTES).clip(0.0, float(span))
         return np.floor(above * MAX_SCORE / span)

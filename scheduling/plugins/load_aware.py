@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from scheduling.columns import divisor, least
 from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Refusal, Rows
 from scheduling.load_table import LOAD_RESOURCES, limit_percents
 from scheduling.policy import format_duration
@@ -16,6 +17,7 @@ class _Projection:
     """Each node's load with the pod on it; by requests where the node has no fresh sample."""
 
     fresh: Mask
+    all_fresh: bool
     load: dict[str, Floats]
 
 
@@ -64,7 +66,7 @@ class LoadAwareScheduling(Plugin):
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats:
         projection = self._project(cycle)
-        fresh = projection.fresh[rows]
+        fresh = projection.fresh if projection.all_fresh else projection.fresh[rows]
         if stale_count := len(fresh) - np.count_nonzero(fresh):
             cycle.notes.append(
                 f"{stale_count} of {len(fresh)} feasible node(s) have stale or no metrics, "
@@ -96,8 +98,8 @@ class LoadAwareScheduling(Plugin):
         if projection is None:
             table = cycle.cluster.load
             fresh = table.fresh(cycle.now)
-            all_fresh = np.count_nonzero(fresh) == len(fresh)
-            projection = cycle.state[self.name] = _Projection(fresh, {})
+            all_fresh = int(np.count_nonzero(fresh)) == len(fresh)
+            projection = cycle.state[self.name] = _Projection(fresh, all_fresh, {})
             for resource, expected in zip(LOAD_RESOURCES, table.expected(cycle.pod), strict=True):
                 used = table.used[resource]
                 if not all_fresh:
@@ -155,5 +157,5 @@ class LoadAwareScheduling(Plugin):
 
 
 def _percent_left(load: Floats, allocatable: Floats) -> Floats:
-    left: Floats = np.maximum(allocatable - load, 0) * MAX_SCORE / np.maximum(allocatable, 1)
-    return np.floor(left)
+    left: Floats = np.floor((allocatable - load) * MAX_SCORE / divisor(allocatable))
+    return left if least(left) >= 0 else np.maximum(left, 0)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from scheduling.columns import divisor, least
 from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Refusal, Rows
 from scheduling.plugins.weighted_resources import CPU_AND_MEMORY, Demand, WeightedResource, demands
 from scheduling.resources import Amounts
@@ -61,7 +62,7 @@ class ScoringStrategy:
         allocatable = demand.allocatable
         taken: Floats = np.minimum(demand.requested, allocatable)
         share = allocatable - taken if self.type == "LeastAllocated" else taken
-        percents: Floats = np.floor(share * MAX_SCORE / np.maximum(allocatable, 1))
+        percents: Floats = np.floor(share * MAX_SCORE / divisor(allocatable))
         if ratio := self.requested_to_capacity_ratio:
             return ratio.scores.take(percents.astype(np.intp)) * (allocatable > 0)
         return percents
@@ -109,7 +110,7 @@ class NodeResourcesFit(RoomFilter):
             # A resource that a node lacks, or on the ratio scores nothing, is left out of the mean.
             counted = scores if is_ratio else demand.allocatable
             weights = weights + (
-                demand.weight if counted.min() else demand.weight * (counted > 0.0)
+                demand.weight if least(counted) else demand.weight * (counted > 0.0)
             )
             weighted = scores if demand.weight == 1 else scores * demand.weight
             total = weighted if total is None else total + weighted

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from scheduling.columns import greatest, least
 from scheduling.constraints import Spread
 from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Pod, Refusal, Rows
 from scheduling.plugins.taint_toleration import BARRING_EFFECTS
@@ -110,16 +111,19 @@ class PodTopologySpread(Plugin):
         for each in constraints:
             domains = cycle.nodes.domains(each.topology_key)
             if each.topology_key == _HOSTNAME:
-                counts, domain_count = _counts(cycle, each)[rows], judged_count
-            else:
-                codes = domains.codes[rows]
-                counts = _domain_totals(cycle, each, _scope(cycle, each, needed)).take(codes)
-                domain_count = np.count_nonzero(np.bincount(codes, judged))
-            term = counts * math.log(domain_count + 2) + (each.max_skew - 1)
-            crowding += term * domains.labelled[rows]
+                term = _counts(cycle, each)[rows] * math.log(judged_count + 2) + (each.max_skew - 1)
+                crowding += term if domains.labelled.all() else term * domains.labelled[rows]
+                continue
+            codes = domains.codes[rows]
+            present = np.zeros(len(domains.code_of), bool)
+            present[codes if judged_count == len(judged) else codes[judged]] = True
+            totals = _domain_totals(cycle, each, _scope(cycle, each, needed))
+            term = totals * math.log(np.count_nonzero(present) + 2) + (each.max_skew - 1)
+            term[0] = 0
+            crowding += term[codes]
         crowding = np.floor(crowding + 0.5)
         among = crowding if judged_count == len(judged) else crowding[judged]
-        lowest, highest = among.min(), among.max()
+        lowest, highest = least(among), greatest(among)
         if not highest:
             return np.where(judged, float(MAX_SCORE), 0)
         scores: Floats = np.floor((highest + lowest - crowding) * MAX_SCORE / highest)
@@ -145,20 +149,31 @@ class PodTopologySpread(Plugin):
 def _siblings(cycle: Cycle) -> LabelSelector:
     """What the pod's Services and its controller select, together."""
     pod, cluster = cycle.pod, cycle.cluster
-    services = cluster.objects_in("Service", pod.namespace)
-    selectors = [each for each in services if each.matches(pod.labels)]
+    rules = [rule for each in cluster.services_selecting(pod) for rule in each.requirements]
     if pod.owner and pod.owner.is_controller and pod.owner.kind in _OWNERS_WITH_SELECTORS:
         key = f"{pod.namespace}/{pod.owner.name}"
-        selectors.append(cluster.objects[pod.owner.kind].get(key, LabelSelector()))
-    return LabelSelector(tuple({each: None for one in selectors for each in one.requirements}))
+        owned = cluster.objects[pod.owner.kind].get(key, LabelSelector()).requirements
+        if pod.owner.kind == "ReplicationController":
+            # Its selector is a plain map like a Service's, and kube-scheduler merges them by key.
+            rules = [rule for rule in rules if all(rule.key != each.key for each in owned)]
+        rules += owned
+    return LabelSelector(tuple(dict.fromkeys(rules)))
 
 
 def _counts(cycle: Cycle, constraint: Spread) -> Floats:
-    if not constraint.selector.requirements:
-        return np.zeros(len(cycle.nodes))
-    in_namespace = frozenset((cycle.pod.namespace,))
-    query = Selected(constraint.selector, in_namespace, counts_terminating=False)
-    return cycle.cluster.index.counts(query)
+    selector, namespace = constraint.selector, cycle.pod.namespace
+    if selector.requirements:
+        query = Selected(selector, frozenset((namespace,)), counts_terminating=False)
+        counts = cycle.cluster.index.counts(query)
+    else:
+        counts = np.zeros(len(cycle.nodes))
+    # kube-scheduler adjusts its count for every matching nominee or victim, even one of a kind
+    # that it leaves out of the count itself.
+    for pod, sign in cycle.moved.values():
+        is_left_out = pod.terminating or not selector.requirements
+        if is_left_out and pod.namespace == namespace and selector.matches(pod.labels):
+            counts = counts + sign * cycle.nodes.only([cycle.nodes.row_of[pod.node_name]])
+    return counts
 
 
 def _domain_totals(cycle: Cycle, constraint: Spread, scope: _Scope) -> Floats:

@@ -1,6 +1,7 @@
 """Durations as Kubernetes users write them, plus days: 90s, 1h30m, 7d."""
 
 import re
+from functools import lru_cache
 
 from scheduling.policy.errors import shown
 
@@ -19,6 +20,7 @@ def parse_duration(text: str) -> int:
     return round(seconds)
 
 
+@lru_cache(maxsize=64)
 def format_duration(seconds: float) -> str:
     left = round(seconds)
     parts = []
