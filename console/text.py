@@ -1,12 +1,14 @@
 """Text as editors and shells save it."""
 
 import codecs
+import re
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
+_CODE_FENCE = re.compile(r"^```\w*[ \r]*$", re.MULTILINE)
 
 
 def decode(content: bytes) -> str:
@@ -20,4 +22,7 @@ def decode(content: bytes) -> str:
         line = content.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line}: is not UTF-8 text; save it as UTF-8") from None
     # Files that were joined keep their marks, and DOS tools end a file with Ctrl-Z.
-    return text.replace("\n\ufeff", "\n").rstrip("\x1a")
+    text = text.replace("\n\ufeff", "\n").rstrip("\x1a")
+    # Text copied from a web page or a chat brings no-break spaces and its code fence.
+    text = text.replace("\xa0", " ")
+    return _CODE_FENCE.sub("", text) if text.startswith("```") else text

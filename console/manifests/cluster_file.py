@@ -42,8 +42,9 @@ def read_cluster(file: BinaryIO) -> ClusterFile:
             raise ValueError(
                 f"object {number}: is {shown(raw)}, not a Kubernetes object; use {_EXPORT}"
             )
-        if not kind:
-            raise ValueError(f"object {number}: kind: is missing; add it, as in kind: Pod")
+        if not (kind.isascii() and kind.replace("-", "").isalnum()):
+            fault = f"{shown(kind)} is not a kind" if kind else "is missing"
+            raise ValueError(f"object {number}: kind: {fault}; write it like kind: Pod")
         kind = _known_as(kind, raw.get("apiVersion"))
         if kind in objects:
             _add(objects[kind], kind, raw, number)
@@ -76,14 +77,15 @@ def _flattened(documents: Iterable[Any], item_kind: str = "") -> Iterator[tuple[
     """Each object with its kind. The API's own lists, such as PodList, name it only once."""
     for each in documents:
         kind = each.get("kind") if isinstance(each, dict) else None
-        kind = kind if isinstance(kind, str) and kind else item_kind
+        kind = kind.strip() if isinstance(kind, str) and kind else item_kind
+        is_list = not kind or kind.lower().endswith("list")
         if isinstance(each, list):
             yield from _flattened(each, item_kind)
-        elif isinstance(each, dict) and "items" in each and (not kind or kind.endswith("List")):
+        elif isinstance(each, dict) and "items" in each and is_list:
             items = each["items"] or []
             if not isinstance(items, list):
                 raise ValueError(f"items: must be a list, got {shown(items)}")
-            yield from _flattened(items, kind.removesuffix("List"))
+            yield from _flattened(items, kind[: -len("List")])
         else:
             yield kind, each
 

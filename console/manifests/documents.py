@@ -62,6 +62,8 @@ def _yaml_documents(text: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = "; indent with spaces" if re.search(r"(?m)^ *\t", text) else ""
+        if (mark := error.problem_mark) and not hint:
+            hint = f", at {shown(text.split(chr(10), mark.line + 1)[: mark.line + 1][-1].strip())}"
         raise ValueError(f"{line}is not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise ValueError("holds control characters; give JSON or YAML text") from None

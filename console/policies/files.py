@@ -99,7 +99,8 @@ def _objects_in(path: Path) -> Iterator[Any]:
         loaded = list(yaml.load_all(text, _StrictLoader))
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise PolicyError(f"{line}{error.problem}", str(path)) from None
+        hint = "; indent with spaces" if "\n\t" in text else ""
+        raise PolicyError(f"{line}{error.problem}{hint}", str(path)) from None
     except yaml.YAMLError as error:
         raise PolicyError(f"is not YAML text; save it as UTF-8 ({error})", str(path)) from None
     except (ValueError, LookupError, AttributeError) as error:

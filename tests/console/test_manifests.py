@@ -50,6 +50,8 @@ FORMS = {
     "windows": YAML.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": json.dumps(LIST).encode("utf-16"),
     "utf-16-unmarked": YAML.encode("utf-16-le"),
+    "pasted": f"```yaml\n{YAML}```\n".replace(" ", "\xa0"),
+    "letter-case": {"kind": "LIST", "items": [{**NODE, "kind": "node "}, POD]},
     "joined-marks": f"\ufeff{json.dumps(NODE)}\n\ufeff{json.dumps(POD)}",
 }
 
@@ -97,6 +99,7 @@ FAULTS = {
     "has no complete anchor": "&a [*a]",
     "line 1: is nested more than 100": "[" * 101 + "]x",
     "is nested more than 100": '{"a":' * 5000,
+    "'Pod.' is not a kind": {**POD, "kind": "Pod."},
     "object 2: kind: is missing": [NODE, {"metadata": {}}],
     "Pod (object 1): metadata.name: is missing": {**POD, "metadata": {}},
     "Pod default/web: spec.tolerations: must be a list": pod("web", tolerations={}),
