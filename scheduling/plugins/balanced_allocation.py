@@ -35,7 +35,8 @@ class NodeResourcesBalancedAllocation(Plugin):
 
 
 def _at_most_one(shares: Floats) -> Floats:
-    return shares if greatest(shares) <= 1 else np.minimum(shares, 1)
+    capped: Floats = shares if greatest(shares) <= 1 else np.minimum(shares, 1)
+    return capped
 
 
 def _deviation(shares: Floats, present: np.typing.NDArray[np.bool_]) -> Floats:
