@@ -46,4 +46,5 @@ def _deviation(shares: Floats, present: np.typing.NDArray[np.bool_]) -> Floats:
     variance = (((shares - shares.sum(axis=0) / count) * present) ** 2).sum(axis=0) / count
     # For two, kube-scheduler takes half the gap, which rounds differently in the last bit.
     half_gap = (shares.max(axis=0) - np.where(present, shares, 1).min(axis=0)) / 2
-    return np.where(count == 2, half_gap, np.sqrt(variance))
+    deviation: Floats = np.where(count == 2, half_gap, np.sqrt(variance))
+    return deviation
