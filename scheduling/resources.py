@@ -115,7 +115,7 @@ def _total(
     assumed = {
         name: amount
         for name, amount in _ASSUMED_REQUESTS.items()
-        if not (pod_requests and name in requests)
+        if not (pod_requests and (name in requests or name in overhead))
     }
     scored = _peak((role, assumed | amounts) for role, amounts in counted) | pod_requests
     by_container = scored

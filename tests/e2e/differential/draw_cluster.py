@@ -42,6 +42,7 @@ def draw_scenario(seed):
         *(draw_pods.draw_nominee(dice, i, names, claims) for i in range(dice.randint(0, 3))),
         draw_pods.draw_gated(dice, names),
     ]
+    _drop_repeated_ports(objects)
     profiles = _profiles(dice)
     probes = [
         draw_pods.draw_probe(dice, index, names, claims, list(profiles))
@@ -59,6 +60,22 @@ def admission_objects():
             name = draw_pods.priority_class(value, preempts=policy != "Never")
             fields = {"value": value, "preemptionPolicy": policy}
             yield api_object("scheduling.k8s.io/v1", "PriorityClass", name, **fields)
+
+
+def _drop_repeated_ports(objects):
+    """kube-scheduler keeps a node's ports as a set, so whichever holder left first would free one.
+
+    A kubelet never runs two pods on the same port anyway.
+    """
+    held = set()
+    for pod in (each["spec"] for each in objects if each["kind"] == "Pod"):
+        for container in pod["containers"] + pod.get("initContainers", []):
+            if "nodeName" in pod and "ports" in container:
+                port = {"protocol": "TCP", "hostIP": "0.0.0.0", **container["ports"][0]}
+                key = (pod["nodeName"], port["protocol"], port["hostIP"], port["hostPort"])
+                if key in held:
+                    del container["ports"]
+                held.add(key)
 
 
 def _node(dice, name):

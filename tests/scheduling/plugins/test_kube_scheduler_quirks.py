@@ -26,6 +26,13 @@ def test_the_fit_score_counts_pod_level_requests_only_once_the_pod_is_placed():
     assert scores(core.place(pod("second", cpu=1, memory="4Gi")), "NodeResourcesFit") == {"a": 25}
 
 
+def test_overhead_displaces_the_stand_in_request_of_a_pod_with_pod_level_requests():
+    placed = pod("placed", nodeName="a", resources={"requests": {"memory": "8Gi"}})
+    placed["spec"] |= {"overhead": {"cpu": "1"}, "containers": [{"name": "main", "image": "web"}]}
+    decision = Core(node("a"), placed).place(pod("p", cpu=1, memory="0"))
+    assert scores(decision, "NodeResourcesFit") == {"a": 50}
+
+
 def test_a_namespace_selector_that_passes_no_labels_reaches_everywhere_only_for_the_newcomer():
     affinity = anti_affinity(WEB)
     outside = {"key": "team", "operator": "NotIn", "values": ["x"]}
