@@ -6,6 +6,7 @@ parser, which together cost more than choosing a node does.
 
 import base64
 import http.client
+import io
 import re
 import select
 import socket
@@ -41,7 +42,7 @@ class Connection:
     def __init__(self, access: Access) -> None:
         self.access = access
         self._socket = _open_socket(access)
-        self._reader = self._socket.makefile("rb", _PIECE_BYTES)
+        self._reader = io.BufferedReader(self._socket.makefile("rb", 0), _PIECE_BYTES)
         self._host = access.server.netloc.rpartition("@")[2].encode("idna").decode()
         self._poller = select.poll()
         self._poller.register(self._socket, select.POLLIN)
