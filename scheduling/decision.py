@@ -11,8 +11,8 @@ from scheduling.profile import Profile
 @dataclass(frozen=True, slots=True)
 class Decision:
     pod: Pod
-    # "bound" asks the caller to bind the pod to `node_name`.
-    outcome: Literal["bound", "pending", "error"]
+    # "bound" asks the caller to bind the pod to `node_name`; "preempted" records a victim's end.
+    outcome: Literal["bound", "pending", "error", "preempted"]
     message: str
     decided_at: float
     explanation: dict[str, Any] = field(default_factory=dict)

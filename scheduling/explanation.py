@@ -66,10 +66,10 @@ def _scored(profile: Profile, ranking: Ranking, most: int) -> dict[int, dict[str
         entries[ranking.rows.item(position)] = {
             "feasible": True,
             "chosen": position == ranking.winner,
-            "total": round(ranking.totals.item(position), 2),
+            "total": _rounded(ranking.totals.item(position)),
             "scores": {
-                name: round(scores.item(position) * profile.score_weights[name], 2)
-                for name, scores in ranking.scores.items()
+                name: _rounded(ranking.score(name, position) * profile.score_weights[name])
+                for name in ranking.columns
             },
         }
         unlisted[position] = -1
@@ -77,10 +77,17 @@ def _scored(profile: Profile, ranking: Ranking, most: int) -> dict[int, dict[str
     return entries
 
 
+def _rounded(score: float) -> float:
+    whole = int(score)
+    return whole if whole == score else round(score, 2)
+
+
 def _policies(cycle: Cycle, node_names: list[str]) -> list[dict[str, Any]]:
     cluster, pod = cycle.cluster, cycle.pod
     thresholds = (cluster.load.reading(name).threshold for name in node_names)
     used = {("Threshold", each.name): each.revision for each in thresholds}
+    if document := cycle.profile.document:
+        used["SchedulerProfile", document.name] = document.revision
     if tenant := cluster.policies.tenant_of(pod.namespace):
         used["Tenant", tenant.name] = tenant.revision
     return [

@@ -4,7 +4,7 @@ A plugin is a subclass of `Plugin` that overrides the extension points it needs.
 handles all nodes at once, as columns of `cycle.nodes`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -203,6 +203,14 @@ class Plugin:
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
         """A score for each of these rows, or None where all would be alike."""
+        return None
+
+    def score_key(self, cycle: Cycle) -> Hashable:
+        """For a score that needs no normalizing and that only a node's own state changes.
+
+        Pods with equal keys share their scores, which are recomputed only for the nodes that
+        changed. `score` may then be asked about nodes that are not feasible. None shares nothing.
+        """
         return None
 
     def normalize_score(self, cycle: Cycle, scores: Floats) -> Floats:

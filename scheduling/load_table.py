@@ -73,9 +73,12 @@ class LoadTable:
     def load_of(self, node_name: str) -> NodeLoad | None:
         return self._loads.get(node_name)
 
-    def expected(self, pod: Pod) -> tuple[Floats | float, Floats | float]:
-        """The pod's expected cpu and memory: one figure, or a column where thresholds differ."""
-        estimates = [estimate_from_size(pod, each) for each in self._thresholds] or [_NO_USAGE]
+    def estimates(self, pod: Pod) -> tuple[Usage, ...]:
+        """What the pod is expected to use under each threshold in force."""
+        return tuple([estimate_from_size(pod, each) for each in self._thresholds] or [_NO_USAGE])
+
+    def by_node(self, estimates: tuple[Usage, ...]) -> tuple[Floats | float, Floats | float]:
+        """Those estimates as cpu and memory: one figure, or a column where thresholds differ."""
         if len(set(estimates)) == 1:
             return estimates[0]
         by_node = np.array(estimates).take(self._facts["threshold"].astype(np.intp), axis=0)
@@ -125,6 +128,7 @@ class LoadTable:
 
     def _store(self, name: str, row: int, reading: Reading) -> bool:
         self._readings[name] = reading
+        self._nodes.touch(row)
         threshold, stale_at = reading.threshold, -math.inf
         if reading.load and reading.aggregate:
             stale_at = reading.load.sampled_at + (threshold.stale_after_seconds or math.inf)

@@ -67,7 +67,10 @@ class NodeTable:
         self.allocatable = Columns()
         self.requested = Columns()
         self.scored_requested = Columns()
-        self._column_sets = [self.allocatable, self.requested, self.scored_requested]
+        self._stamps = Columns()
+        self._column_sets = [self.allocatable, self.requested, self.scored_requested, self._stamps]
+        # Counts changes to any row.
+        self.version = 0
         self._cache: dict[Hashable, Any] = {}
         # By image, its size on each node that holds it.
         self._image_holders: dict[str, dict[str, int]] = {}
@@ -101,6 +104,7 @@ class NodeTable:
         ):
             self._cache.clear()
         self._file_images(node.name, old_images, node.image_bytes)
+        self.touch(row)
         for resource in {*old.allocatable, *node.allocatable}:
             self.allocatable[resource][row] = node.allocatable.get(resource, 0)
 
@@ -118,6 +122,7 @@ class NodeTable:
     def charge(self, row: int, pod: Pod, sign: int) -> None:
         """Add a pod's requests to a row, or with sign -1 take them off."""
         resources = pod.resources
+        self.touch(row)
         self.requested["pods"][row] += sign
         for resource, amount in resources.requests.items():
             self.requested[resource][row] += sign * amount
@@ -125,6 +130,14 @@ class NodeTable:
             self.scored_requested[resource][row] += sign * resources.scored_requests.get(
                 resource, 0
             )
+
+    def touch(self, row: int) -> None:
+        """Note that a node, its pods or its load changed."""
+        self.version += 1
+        self._stamps["version"][row] = self.version
+
+    def touched_since(self, version: int) -> Indexes:
+        return (self._stamps["version"] > version).nonzero()[0]
 
     def cached(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
         """Keep a result that follows from the nodes' names, labels, taints and cordons alone."""
@@ -153,6 +166,9 @@ class NodeTable:
             return sizes if sizes.any() else None
 
         return self.cached(("image", image), compute)
+
+    def holder_count(self, image: str) -> int:
+        return len(self._image_holders.get(image, ()))
 
     def only(self, rows: Iterable[int]) -> Mask:
         mask = np.zeros(len(self), bool)

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scheduling.framework import Plugin
+from scheduling.policy.kinds import DEFAULT_SCHEDULER_NAME, SchedulerProfile
 
-DEFAULT_SCHEDULER_NAME = "loadline-scheduler"
+__all__ = ["DEFAULT_SCHEDULER_NAME", "EXTENSION_POINTS", "Profile", "implements"]
+
 EXTENSION_POINTS = (
     "pre_enqueue",
     "queue_sort",
@@ -35,6 +37,8 @@ class Profile:
     score_weights: Mapping[str, int]
     # Zero is kube-scheduler's default, which shrinks from 50 to 5 as the cluster grows.
     percentage_of_nodes_to_score: int = 100
+    # None for the built-in profile.
+    document: SchedulerProfile | None = None
 
     @classmethod
     def of(cls, scheduler_name: str, weighted: Sequence[tuple[Plugin, int]]) -> "Profile":

@@ -1,24 +1,42 @@
 """Runs a profile's scores over the feasible nodes, and picks the winner."""
 
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduling.columns import Floats, Indexes, Rows, greatest, least
-from scheduling.framework import MAX_SCORE, Cycle
+from scheduling.framework import MAX_SCORE, Cycle, Plugin
+from scheduling.profile import Profile
 
 _FEWEST_NODES_TO_SCORE = 100
 
 
 class Ranking(NamedTuple):
-    """Arrays over the scored nodes, whose table rows are `rows`."""
+    """`totals` is over the scored nodes, whose table rows are `rows`. Valid for one cycle."""
 
     rows: Indexes
     totals: Floats
-    # Each plugin's scores before its weight.
-    scores: dict[str, Floats]
-    # A position in those arrays.
+    # Each plugin's scores before its weight: over the scored nodes, or over the whole table.
+    columns: dict[str, Floats]
+    # A position in `rows`.
     winner: int
+
+    def score(self, plugin_name: str, position: int) -> float:
+        column = self.columns[plugin_name]
+        return column.item(position if len(column) == len(self.rows) else self.rows.item(position))
+
+
+@dataclass(slots=True)
+class _Shared:
+    """The scores of every node for the last pod, from the plugins that have a `score_key`."""
+
+    profile: Profile | None = None
+    keys: dict[str, Hashable] = field(default_factory=dict)
+    table_version: int = 0
+    columns: dict[str, Floats] = field(default_factory=dict)
+    totals: Floats = field(default_factory=lambda: np.zeros(0))
 
 
 def rank(cycle: Cycle) -> Ranking:
@@ -26,21 +44,62 @@ def rank(cycle: Cycle) -> Ranking:
     candidates = _sample(cycle, cycle.feasible.nonzero()[0])
     # A slice spares every plugin the copying of its columns.
     rows: Rows = slice(None) if len(candidates) == len(cycle.nodes) else candidates
-    skipped = [plugin for plugin in profile.at["pre_score"] if not plugin.pre_score(cycle, rows)]
-    totals = np.zeros(len(candidates))
-    by_plugin = {}
-    for plugin in profile.at["score"]:
-        raw = None if plugin in skipped else plugin.score(cycle, rows)
+    skipped = {each.name for each in profile.at["pre_score"] if not each.pre_score(cycle, rows)}
+    plugins = [each for each in profile.at["score"] if each.name not in skipped]
+    if 2 * len(candidates) > len(cycle.nodes):
+        shared = _shared_scores(cycle, plugins)
+        totals, columns = shared.totals.take(candidates), dict(shared.columns)
+        plugins = [each for each in plugins if each.name not in shared.keys]
+    else:
+        totals, columns = np.zeros(len(candidates)), {}
+    columns |= _add_scores(cycle, plugins, rows, totals)
+    best = (totals == greatest(totals)).nonzero()[0]
+    winner = best[int(cycle.rng.random() * len(best))]
+    return Ranking(candidates, totals, columns, int(winner))
+
+
+def _shared_scores(cycle: Cycle, plugins: list[Plugin]) -> _Shared:
+    """Replicas arrive in runs, and between two of them only a node or so changes."""
+    nodes = cycle.nodes
+    keys = {each.name: key for each in plugins if (key := each.score_key(cycle)) is not None}
+    plugins = [each for each in plugins if each.name in keys]
+    shared = nodes.cached("shared scores", _Shared)
+    is_reusable = shared.profile is cycle.profile and shared.keys == keys
+    # Should a plugin fail below, nothing half written is used again.
+    shared.profile = None
+    if not is_reusable:
+        shared.keys, shared.totals = keys, np.zeros(len(nodes))
+        shared.columns = _add_scores(cycle, plugins, slice(None), shared.totals)
+        # Written to below, so not to be a view of a plugin's own data.
+        shared.columns = {name: _owned(column) for name, column in shared.columns.items()}
+    elif len(rows := nodes.touched_since(shared.table_version)):
+        totals = np.zeros(len(rows))
+        for name, scores in _add_scores(cycle, plugins, rows, totals).items():
+            shared.columns[name][rows] = scores
+        shared.totals[rows] = totals
+    shared.profile, shared.table_version = cycle.profile, nodes.version
+    return shared
+
+
+def _owned(column: Floats) -> Floats:
+    return column if column.base is None else column.copy()
+
+
+def _add_scores(
+    cycle: Cycle, plugins: list[Plugin], rows: Rows, totals: Floats
+) -> dict[str, Floats]:
+    """Add each plugin's weighted scores to `totals`, and return them unweighted."""
+    columns = {}
+    for plugin in plugins:
+        raw = plugin.score(cycle, rows)
         if raw is not None:
-            scores = by_plugin[plugin.name] = plugin.normalize_score(cycle, raw)
+            scores = columns[plugin.name] = plugin.normalize_score(cycle, raw)
             # NaN fails this test too.
             if not (least(scores) >= 0 and greatest(scores) <= MAX_SCORE):
                 raise ValueError(f"plugin {plugin.name} gave a score outside 0..{MAX_SCORE}")
-            weight = profile.score_weights[plugin.name]
+            weight = cycle.profile.score_weights[plugin.name]
             totals += scores if weight == 1 else scores * weight
-    best = (totals == greatest(totals)).nonzero()[0]
-    winner = best[int(cycle.rng.random() * len(best))]
-    return Ranking(candidates, totals, by_plugin, int(winner))
+    return columns
 
 
 def _sample(cycle: Cycle, rows: Indexes) -> Indexes:

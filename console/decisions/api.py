@@ -9,8 +9,16 @@ from rest_framework.response import Response
 
 from console.accounts.access import Permission
 from console.api.views import ApiView
+from console.decisions.explanations import explanation_for
 from console.decisions.models import Pod
-from console.decisions.queries import PodFilters, history_of, state_of, visible_pods, with_reasons
+from console.decisions.queries import (
+    PodFilters,
+    gate_message,
+    history_of,
+    state_of,
+    visible_pods,
+    with_reasons,
+)
 from console.ui.schema import list_parameters, listing, record
 
 _POD = record(
@@ -22,9 +30,17 @@ _POD = record(
 _EXPLANATION = record(
     string="uid namespace name outcome node? message profile",
     integer="nodeCount feasibleCount",
-    number="decidedAt",
+    number="decidedAt?",
+    object="preemption? preemptedBy?",
     array="policies notes refusals nodes",
 )
+_NOTHING_JUDGED = {
+    **dict.fromkeys(("node", "decidedAt", "preemption", "preemptedBy")),
+    **dict.fromkeys(("policies", "notes", "refusals", "nodes"), ()),
+    "profile": "",
+    "nodeCount": 0,
+    "feasibleCount": 0,
+}
 
 
 def _pod_json(pod: Pod) -> dict[str, Any]:
@@ -73,18 +89,22 @@ class PodExplanation(ApiView):
     @extend_schema(operation_id="pods_explain", tags=["pods"], responses={200: _EXPLANATION})
     def get(self, request: Request, namespace: str, name: str) -> Response:
         """The last decision about a pod, with each node's failing rule or scores."""
-        decision = history_of(self.actor, namespace, name).latest
+        history = history_of(self.actor, namespace, name)
+        answer: dict[str, Any] = {"namespace": namespace, "name": name, **_NOTHING_JUDGED}
+        if history.pod and (message := gate_message(history.pod)):
+            gated = {"uid": history.pod.uid, "outcome": "pending", "message": message}
+            return Response(answer | gated)
+        decision = history.latest
         if decision is None:
             raise NotFound(f"Loadline has no decision on record for {namespace}/{name}.")
         return Response(
             {
+                **answer,
                 "uid": decision.pod_uid,
-                "namespace": namespace,
-                "name": name,
                 "outcome": decision.outcome,
                 "node": decision.node_name or None,
                 "message": decision.message,
                 "decidedAt": decision.decided_at,
-                **decision.explanation,
+                **explanation_for(self.actor, history, decision),
             }
         )

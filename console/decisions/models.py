@@ -14,6 +14,8 @@ class Pod(models.Model):
     # The top owner as "Kind/name", or "Pod/name" for a pod that has none.
     workload = models.CharField(max_length=320)
     priority = models.IntegerField(default=0)
+    # The names of its scheduling gates, joined by ", ".
+    gates = models.TextField(blank=True, default="")
     cpu_request_milli = models.BigIntegerField(default=0)
     memory_request_bytes = models.BigIntegerField(default=0)
     created_at = models.FloatField(default=0)
@@ -41,6 +43,7 @@ class Decision(models.Model):
         BOUND = "bound"
         PENDING = "pending"
         ERROR = "error"
+        PREEMPTED = "preempted"
 
     pod_uid = models.CharField(max_length=64, db_index=True)
     namespace = models.CharField(max_length=63)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from django.db.models import Case, F, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.db.models import Case, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models.functions import Concat
 from django.http import Http404
 
 from console.accounts.access import Actor
@@ -29,6 +30,7 @@ _ORDERS: dict[str, tuple[Any, ...]] = {
     "memory": (F("memory_request_bytes"),),
     "created": (F("created_at"),),
 }
+_GATED = "Waiting for its scheduling gates to be removed: "
 _NEWEST_FIRST = ("-decided_at", "-pk")
 
 
@@ -71,12 +73,18 @@ def visible_pods(actor: Actor) -> QuerySet[Pod]:
 
 
 def with_reasons(pods: QuerySet[Pod]) -> QuerySet[Pod]:
-    """Give each pending pod, as `reason`, the message of its last decision."""
+    """Give each pending pod, as `reason`, its gates or the message of its last decision."""
     decisions = Decision.objects.filter(
         namespace=OuterRef("namespace"), name=OuterRef("name"), pod_uid=OuterRef("uid")
     )
     message = Subquery(decisions.order_by(*_NEWEST_FIRST).values("message")[:1])
-    return pods.annotate(reason=Case(When(PENDING, then=message)))
+    gated = When(PENDING & ~Q(gates=""), then=Concat(Value(_GATED), "gates"))
+    return pods.annotate(reason=Case(gated, When(PENDING, then=message), output_field=TextField()))
+
+
+def gate_message(pod: Pod | None) -> str:
+    """Why a gated pod waits, or "". No scheduler tries such a pod, so no decision says it."""
+    return _GATED + pod.gates if pod and pod.gates and pod.ended_at is None else ""
 
 
 def state_of(pod: Pod) -> str:

@@ -6,13 +6,20 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from console.accounts.access import Permission, actor_of, page_requires
-from console.decisions.models import Decision
-from console.decisions.queries import PodFilters, history_of, visible_pods, with_reasons
+from console.decisions.explanations import explanation_for
+from console.decisions.queries import (
+    PodFilters,
+    gate_message,
+    history_of,
+    visible_pods,
+    with_reasons,
+)
 from console.policies.store import current_policies
 from console.ui.lists import page_of
+from scheduling.policy import KINDS
 
 _DECISIONS_PER_PAGE = 10
-_PLURALS = {"Threshold": "thresholds", "QoSPolicy": "qos-policies", "Tenant": "tenants"}
+_BEST_NODES = 5
 
 
 @page_requires(Permission.READ_OWN)
@@ -23,30 +30,31 @@ def pod_list(request: HttpRequest) -> HttpResponse:
     return render(request, "decisions/pod_list.html", context)
 
 
-def _explanation(decision: Decision) -> dict[str, Any]:
-    """The stored explanation, with its scores laid out in columns and its policies linkable."""
-    nodes = decision.explanation.get("nodes", [])
-    plugins = list(dict.fromkeys(plugin for node in nodes for plugin in node.get("scores", {})))
+def _laid_out(explanation: dict[str, Any]) -> dict[str, Any]:
+    """The explanation, with its scores laid out as a table and its policies linkable."""
+    best = [node for node in explanation.get("nodes", []) if node.get("scores")][:_BEST_NODES]
+    plugins = dict.fromkeys(plugin for node in best for plugin in node["scores"])
+    preemptor = explanation.get("preemptedBy", {}).get("pod")
     current = current_policies()
     return {
-        **decision.explanation,
-        "plugins": plugins,
-        "nodes": [
-            node | {"cells": [node.get("scores", {}).get(plugin) for plugin in plugins]}
-            for node in nodes
-        ],
+        **explanation,
+        "victims": [key.split("/") for key in explanation.get("preemption", {}).get("victims", [])],
+        "preemptor": preemptor.split("/") if preemptor else None,
+        "best": best,
+        "scores": [(plugin, [node["scores"].get(plugin) for node in best]) for plugin in plugins],
         "policies": [
-            policy | {"plural": _PLURALS[policy["kind"]]}
-            if policy["kind"] in _PLURALS and current.find(policy["kind"], policy["name"])
+            policy | {"plural": KINDS[policy["kind"]].plural}
+            if policy["kind"] in KINDS and current.find(policy["kind"], policy["name"])
             else policy
-            for policy in decision.explanation.get("policies", [])
+            for policy in explanation.get("policies", [])
         ],
     }
 
 
 @page_requires(Permission.READ_OWN)
 def pod_page(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
-    history = history_of(actor_of(request), namespace, name)
+    actor = actor_of(request)
+    history = history_of(actor, namespace, name)
     decision = history.latest
     if wanted := request.GET.get("decision"):
         is_id = wanted.isdecimal() and len(wanted) < 19
@@ -60,7 +68,8 @@ def pod_page(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
         "tenant": current_policies().tenant_of(namespace),
         "decision": decision,
         "is_latest": decision == history.latest,
-        "why": _explanation(decision) if decision else None,
+        "gate_message": gate_message(history.pod),
+        "why": _laid_out(explanation_for(actor, history, decision)) if decision else None,
         "page": page_of(request, history.decisions.defer("explanation"), _DECISIONS_PER_PAGE),
     }
     return render(request, "decisions/pod.html", context)

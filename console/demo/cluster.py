@@ -2,6 +2,7 @@
 
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -35,7 +36,7 @@ def _merged(target: Any, patch: Any) -> Any:
 
 
 class SimulatedCluster:
-    """A `ClusterApi`, with `put`, `delete` and `items` for the simulation's own use."""
+    """A `ClusterApi`, with `put`, `remove` and `items` for the simulation's own use."""
 
     def __init__(self) -> None:
         self.closed = threading.Event()
@@ -51,7 +52,7 @@ class SimulatedCluster:
             self._objects[path] = stored
             return stored
 
-    def delete(self, item: Raw) -> None:
+    def remove(self, item: Raw) -> None:
         with self._changed:
             if last := self._objects.pop(_collection_and_path(item)[1], None):
                 self._announce("DELETED", last)
@@ -109,11 +110,23 @@ class SimulatedCluster:
                 self.patch(pod_path(pod), {"status": {"conditions": [new]}})
             return bool(new != old)
 
-    def _is_unbound(self, pod: PodRef) -> bool:
+    def set_condition(self, pod: PodRef, condition: Raw) -> bool:
+        with self._changed:
+            if (stored := self._stored(pod)) is None:
+                return False
+            conditions = stored["status"].get("conditions", [])
+            others = [each for each in conditions if each["type"] != condition["type"]]
+            stamped = condition | {"lastTransitionTime": timestamp(time.time())}
+            self.patch(pod_path(pod), {"status": {"conditions": [*others, stamped]}})
+            return True
+
+    def _stored(self, pod: PodRef) -> Raw | None:
         stored = self._objects.get(pod_path(pod))
-        return bool(
-            stored and stored["metadata"]["uid"] == pod.uid and "nodeName" not in stored["spec"]
-        )
+        return stored if stored and stored["metadata"]["uid"] == pod.uid else None
+
+    def _is_unbound(self, pod: PodRef) -> bool:
+        stored = self._stored(pod)
+        return stored is not None and "nodeName" not in stored["spec"]
 
     def record_event(self, event: PodEvent) -> None:
         """Events are for kubectl, which cannot reach this cluster."""
@@ -122,10 +135,38 @@ class SimulatedCluster:
         return self._objects.get(path)
 
     def patch(self, path: str, merge_patch: Raw) -> Raw:
+        if path not in self._objects:
+            path = path.removesuffix("/status")
         with self._changed:
             if path not in self._objects:
                 raise ApiError(404, f"{path} not found")
             return self.put(_merged(self._objects[path], merge_patch))
+
+    def create(self, path: str, item: Raw) -> Raw:
+        name = item["metadata"]["name"]
+        with self._changed:
+            if f"{path}/{name}" in self._objects:
+                raise ApiError(409, f"{name} already exists")
+            born = {"uid": str(uuid.uuid4()), "creationTimestamp": timestamp(time.time())}
+            return self.put(_merged(item, {"metadata": born}))
+
+    def delete(self, path: str, *, uid: str | None = None) -> bool:
+        """Nothing runs here, so nothing needs a grace period."""
+        with self._changed:
+            if (stored := self._objects.get(path)) is None:
+                return False
+            if uid and stored["metadata"]["uid"] != uid:
+                raise ApiError(409, f"{path} has another UID")
+            self.remove(stored)
+            return True
+
+    def evict(self, pod: PodRef, *, dry_run: bool = False) -> None:
+        """The simulation has no disruption budgets to refuse it."""
+        with self._changed:
+            if self._stored(pod) is None:
+                raise ApiError(409 if self.get(pod_path(pod)) else 404, f"pod {pod.name} is gone")
+            if not dry_run:
+                self.delete(pod_path(pod))
 
     def close(self) -> None:
         with self._changed:

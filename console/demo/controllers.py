@@ -11,6 +11,7 @@ from console.demo.workloads import (
     DEPLOYMENTS,
     JOBS,
     THUMBNAILER,
+    TRAINER,
     TRANSCODER,
     stable_hash,
 )
@@ -30,6 +31,7 @@ def populate(cluster: SimulatedCluster, now: float) -> None:
     started_at = now - _FIRST_PODS_AGE_SECONDS
     cluster.put(objects.pod(TRANSCODER, "0", started_at, objects.HOT_NODE))
     cluster.put(objects.pod(THUMBNAILER, "0", started_at, objects.COOL_MEDIA_NODE))
+    cluster.put(objects.pod(TRAINER, "0", started_at, objects.COOL_MEDIA_NODE))
     chance = random.Random(0)
     requested_cores = {n: 0.0 for n in objects.NODE_NAMES if objects.pool_of(n) == "general"}
     for workload in DEPLOYMENTS:
@@ -62,6 +64,6 @@ def run_jobs(cluster: SimulatedCluster, now: float) -> None:
             due[pod["metadata"]["uid"]] = pod
     for pod in cluster.items(PODS):
         if objects.workload_of(pod) in JOBS and due.pop(pod["metadata"]["uid"], None) is None:
-            cluster.delete(pod)
+            cluster.remove(pod)
     for pod in due.values():
         cluster.put(pod)

@@ -14,6 +14,7 @@ NODE_CORES = 32
 NODE_GIB = 128
 NUMA_ZONES = 2
 
+_GPU = "nvidia.com/gpu"
 _HOSTNAME = "kubernetes.io/hostname"
 
 
@@ -57,11 +58,13 @@ def node(name: str) -> Raw:
         "pool": pool_of(name),
     }
     # It has no address, so nothing is ever sent to a machine in its name.
-    status = {
+    status: Raw = {
         "capacity": {"cpu": str(NODE_CORES), "memory": f"{NODE_GIB}Gi", "pods": "110"},
         "allocatable": {"cpu": str(NODE_CORES - 1), "memory": f"{NODE_GIB - 4}Gi", "pods": "110"},
         "conditions": [{"type": "Ready", "status": "True"}],
     }
+    if name == COOL_MEDIA_NODE:
+        status["capacity"][_GPU] = status["allocatable"][_GPU] = "1"
     metadata = _identity(name) | {"labels": labels}
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {}, "status": status}
 
@@ -76,7 +79,10 @@ def pod(workload: Workload, serial: str, now: float, node_name: str | None = Non
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet"}
         owner |= _identity(f"{workload.name}-{template}")
     requests = {"cpu": f"{workload.request_cores:g}", "memory": f"{workload.request_gib:g}Gi"}
+    if workload.gpus:
+        requests[_GPU] = str(workload.gpus)
     spec: Raw = {
+        "priority": workload.priority,
         "schedulerName": "loadline-scheduler",
         "nodeSelector": {"pool": workload.pool},
         "containers": [{"name": workload.name, "resources": {"requests": requests}}],
@@ -85,6 +91,8 @@ def pod(workload: Workload, serial: str, now: float, node_name: str | None = Non
         term = {"labelSelector": {"matchLabels": {"app": workload.name}}, "topologyKey": _HOSTNAME}
         required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
         spec["affinity"] = {"podAntiAffinity": required}
+    if workload.gate:
+        spec["schedulingGates"] = [{"name": workload.gate}]
     if node_name:
         spec["nodeName"] = node_name
     suffix = f"{stable_hash(workload.name + serial):08x}"[:6]

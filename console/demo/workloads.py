@@ -53,6 +53,9 @@ class Workload:
     pool: str = "general"
     one_per_node: bool = False
     kind: str = "Deployment"
+    priority: int = 0
+    gpus: int = 0
+    gate: str = ""
 
     def cpu_cores(self, pod_name: str, times: Series) -> Series:
         jitter = 0.12 * _noise(pod_name, times / 1500) + 0.15 * _noise(pod_name, times / 11)
@@ -83,6 +86,25 @@ TRANSCODER = Workload("media", "transcoder", "worker", 1, _STEADY, 3, 19, 16, 48
 THUMBNAILER = Workload(
     "media", "thumbnailer", "worker", 2, _EVENING, 4, 3.5, 8, 6, pool="media", one_per_node=True
 )
+# The trainer holds the cluster's only GPU until the recommender arrives and preempts it.
+TRAINER = Workload("analytics", "trainer", "batch", 1, _STEADY, 2, 1, 8, 5, pool="media", gpus=1)
+RECOMMENDER = Workload(
+    "shop", "recommender", "web", 1, _SHOPPING, 2, 1, 6, 4, pool="media", gpus=1, priority=1000
+)
+# Nobody removes its gate, so it always waits.
+CAPTIONER = Workload(
+    "analytics",
+    "captioner",
+    "worker",
+    1,
+    _STEADY,
+    1,
+    1,
+    2,
+    1,
+    pool="media",
+    gate="example.com/review",
+)
 DEPLOYMENTS = (
     Workload("shop", "storefront", "web", 30, _SHOPPING, 4, 2.4, 10, 7),
     Workload("shop", "checkout", "web", 12, _SHOPPING, 3, 1.5, 8, 5),
@@ -94,6 +116,9 @@ DEPLOYMENTS = (
     Workload("media", "streaming", "web", 18, _EVENING, 4, 3, 8, 6),
     TRANSCODER,
     THUMBNAILER,
+    TRAINER,
+    RECOMMENDER,
+    CAPTIONER,
 )
 JOBS = (
     Workload("shop-jobs", "invoices", "batch", 1, _STEADY, 1, 0.8, 2, 1.2, kind="Job"),

@@ -130,6 +130,18 @@ class KubeApi:
         self._write("PATCH", f"{pod_path(pod)}/status", patch, _STRATEGIC_PATCH)
         return True
 
+    def set_condition(self, pod: PodRef, condition: Raw) -> bool:
+        stored = self.get(pod_path(pod))
+        if stored is None or stored["metadata"]["uid"] != pod.uid:
+            return False
+        conditions = stored.get("status", {}).get("conditions") or ()
+        if not any(condition.items() <= each.items() for each in conditions):
+            stamped = condition | {"lastTransitionTime": wire.timestamp(time.time())}
+            # A UID cannot be changed, so the patch is refused if a namesake has come since.
+            patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [stamped]}}
+            self._write("PATCH", f"{pod_path(pod)}/status", patch, _STRATEGIC_PATCH)
+        return True
+
     def record_event(self, event: PodEvent) -> None:
         happened_at = wire.timestamp(event.happened_at)
         about = {"namespace": event.namespace, "name": event.name, "uid": event.uid}

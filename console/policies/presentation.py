@@ -15,7 +15,7 @@ from scheduling.policy.selector_field import Selector
 def value_text(setting: Setting, raw: Any) -> str:
     if raw is None:
         return "none" if isinstance(setting.type, Reference) else "off"
-    text = setting.type.to_text(raw)
+    text = setting.type.describe(raw)
     if isinstance(setting.type, Percent):
         return f"{text}%"
     return text or ("all" if isinstance(setting.type, Selector) else "none listed")

@@ -1,13 +1,12 @@
 """Which of today's nodes or pods a document selects."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from console.decisions.models import Pod
 from console.nodes.models import Node
 from console.policies.store import current_policies
-from scheduling.policy import KINDS, PolicyDocument, PolicySet, QoSPolicy, Tenant, Threshold
+from scheduling.policy import PolicyDocument, PolicySet, QoSPolicy, Threshold
 
 _MAX_NAMES = 100
 
@@ -27,11 +26,9 @@ class Reach(NamedTuple):
 
 def reach_of(document: PolicyDocument) -> Reach:
     """As if `document` were in force beside the other current ones."""
-    record, current = document.build(), current_policies()
-    others = (each for each in current.records(document.kind) if each.name != document.name)
-    replaced: dict[str, Any] = {KINDS[document.kind].collection: (*others, record)}
-    subject, find = _FINDERS[document.kind]
-    matches = sorted(find(record, dataclasses.replace(current, **replaced)))
+    record = document.build()
+    subject, find = _FINDERS.get(document.kind, ("pods", _selected_pods))
+    matches = sorted(find(record, current_policies().with_record(record)))
     governed = [name for name, wins in matches if wins]
     return Reach(subject, len(matches), len(governed), governed[:_MAX_NAMES])
 
@@ -52,14 +49,15 @@ def _qos_pods(policy: QoSPolicy, policies: PolicySet) -> Iterator[tuple[str, boo
             yield f"{namespace}/{name}", policies.qos_policy_for(*facts) is policy
 
 
-def _tenant_pods(tenant: Tenant, policies: PolicySet) -> Iterator[tuple[str, bool]]:
-    pods = Pod.objects.filter(ended_at=None, namespace__in=tenant.namespaces)
-    for namespace, name in pods.values_list("namespace", "name"):
-        yield f"{namespace}/{name}", True
+def _selected_pods(record: Any, policies: PolicySet) -> Iterator[tuple[str, bool]]:
+    pods = Pod.objects.filter(ended_at=None)
+    for name, *facts in pods.values_list("name", "namespace", "labels", "scheduler_name"):
+        if record.selects_pod(*facts):
+            yield f"{facts[0]}/{name}", True
 
 
+# Only for kinds whose documents compete; any other answers through its `selects_pod`.
 _FINDERS: dict[str, tuple[str, Any]] = {
     "Threshold": ("nodes", _threshold_nodes),
     "QoSPolicy": ("pods", _qos_pods),
-    "Tenant": ("pods", _tenant_pods),
 }

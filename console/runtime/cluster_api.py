@@ -67,12 +67,24 @@ class ClusterApi(Protocol):
     def mark_unscheduled(self, pod: PodRef, reason: str, message: str) -> bool:
         """Set PodScheduled=False on a pod that is still unbound. True if that changed it."""
 
+    def set_condition(self, pod: PodRef, condition: Raw) -> bool:
+        """Add or replace the pod's condition of that type. False if the pod is gone."""
+
     def record_event(self, event: PodEvent) -> None: ...
 
     def get(self, path: str) -> Raw | None:
         """The object, or None if there is none."""
 
     def patch(self, path: str, merge_patch: Raw) -> Raw: ...
+
+    def create(self, path: str, item: Raw) -> Raw:
+        """Add the item to the collection at `path`; 409 if its name is taken."""
+
+    def delete(self, path: str, *, uid: str | None = None) -> bool:
+        """False if there was nothing to delete. With `uid`, a namesake is refused with 409."""
+
+    def evict(self, pod: PodRef, *, dry_run: bool = False) -> None:
+        """Delete the pod if its disruption budget allows; 429 if it does not."""
 
     def close(self) -> None: ...
 

@@ -18,7 +18,10 @@ _COLUMNS = (
 
 
 class DecisionLog:
-    """Keeps each pod's newest decision of each outcome, however often the pod is tried."""
+    """Keeps each pod's newest decision of each outcome, however often the pod is tried.
+
+    Its newest preemption is kept besides, or the wait for the victims would erase who they were.
+    """
 
     def __init__(self) -> None:
         self._waiting: deque[Decision] = deque(maxlen=_MOST_WAITING)
@@ -52,8 +55,12 @@ class DecisionLog:
             self._lost = 0
 
 
+def _kind_of(decision: Decision) -> tuple[str, bool]:
+    return decision.outcome, "preemption" in decision.explanation
+
+
 def _store(decisions: list[Decision]) -> None:
-    newest = {(decision.pod.uid, decision.outcome): decision for decision in decisions}.values()
+    newest = {(decision.pod.uid, _kind_of(decision)): decision for decision in decisions}.values()
     rows = [
         (
             decision.pod.uid,
@@ -67,11 +74,12 @@ def _store(decisions: list[Decision]) -> None:
         )
         for decision in newest
     ]
-    retried: dict[str, list[str]] = defaultdict(list)
+    retried: dict[tuple[str, bool], list[str]] = defaultdict(list)
     for decision in newest:
         if decision.outcome != "bound":
-            retried[decision.outcome].append(decision.pod.uid)
+            retried[_kind_of(decision)].append(decision.pod.uid)
     with db.transaction.atomic():
-        for outcome, uids in retried.items():
-            DecisionRow.objects.filter(outcome=outcome, pod_uid__in=uids).delete()
+        for (outcome, preempts), uids in retried.items():
+            older = DecisionRow.objects.filter(outcome=outcome, pod_uid__in=uids)
+            (older if preempts else older.exclude(explanation__has_key="preemption")).delete()
         insert_rows(DecisionRow, _COLUMNS, rows)

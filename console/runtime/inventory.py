@@ -11,7 +11,7 @@ from django.db import transaction
 from console.decisions.models import Pod as PodRow
 from console.nodes.models import Node as NodeRow
 from console.runtime.bulk_sql import insert_rows, json_text
-from console.runtime.signals import inventory_changed
+from console.runtime.signals import inventory_changed, nodes_changed
 from scheduling.cluster import Cluster
 from scheduling.node import Node
 from scheduling.pod import Pod
@@ -34,7 +34,7 @@ _NODE_COLUMNS = (
 )  # fmt: skip
 _POD_COLUMNS = (
     "uid", "namespace", "name", "node_name", "phase", "scheduler_name", "labels", "workload",
-    "priority", "cpu_request_milli", "memory_request_bytes",
+    "priority", "gates", "cpu_request_milli", "memory_request_bytes",
     "created_at", "bound_at", "ended_at", "updated_at",
 )  # fmt: skip
 # A new leader sees every pod afresh, and must not move the times at which things happened.
@@ -61,6 +61,7 @@ class Inventory:
         self._has_collected = False
         self._audit_due_at = 0.0
         self._announced_labels: dict[str, object] = {}
+        self._changed_nodes: set[str] = set()
 
     def collect(self, cluster: Cluster, now: float) -> None:
         """The first call must come after every kind has been listed."""
@@ -98,7 +99,10 @@ class Inventory:
             self._audit_due_at = 0
             raise
         finally:
-            if node_names := touched - {""}:
+            changed_nodes, self._changed_nodes = self._changed_nodes, set()
+            if changed_nodes:
+                nodes_changed.send_robust(sender=Inventory, node_names=changed_nodes)
+            if node_names := (touched | changed_nodes) - {""}:
                 inventory_changed.send_robust(sender=Inventory, node_names=node_names)
 
     def _write_changes(self, touched: set[str]) -> None:
@@ -110,7 +114,7 @@ class Inventory:
             pods: list[tuple[Pod, float | None]] = [(self._pods[uid], None) for uid in uids]
         try:
             for batch in _batches(nodes):
-                touched |= self._write_nodes({name: nodes[name] for name in batch})
+                self._changed_nodes |= self._write_nodes({name: nodes[name] for name in batch})
             for pod_batch in _batches(itertools.chain(deleted.values(), pods)):
                 now = time.time()
                 rows = [_pod_row(pod, deleted_at, now) for pod, deleted_at in pod_batch]
@@ -204,6 +208,7 @@ def _pod_row(pod: Pod, deleted_at: float | None, now: float) -> tuple[Any, ...]:
         json_text(pod.labels),
         pod.workload[:320],
         pod.priority,
+        ", ".join(pod.gates),
         *_amounts(pod.requests.get("cpu", 0), pod.requests.get("memory", 0)),
         pod.created_at,
         (pod.bound_at or now) if pod.node_name else None,

@@ -30,6 +30,17 @@ def _event_of(decision: Decision) -> PodEvent:
     )
 
 
+def _preempted_event(decision: Decision) -> PodEvent:
+    """By UID, as kube-scheduler does: the preemptor's name is not for the victim's namespace."""
+    preemptor_uid = decision.explanation["preemptedBy"]["uid"]
+    return _event_of(decision)._replace(
+        scheduler_name=decision.explanation["profile"],
+        warning=False,
+        reason="Preempted",
+        message=f"Preempted by pod {preemptor_uid} on node {decision.node_name}",
+    )
+
+
 class Notices:
     """Past the bounds the oldest events are lost; a condition waits for the pod's next attempt."""
 
@@ -46,6 +57,8 @@ class Notices:
             if decision.outcome == "bound":
                 self._conditions.pop(pod.uid, None)
                 self._events.append(_event_of(decision))
+            elif decision.outcome == "preempted":
+                self._events.append(_preempted_event(decision))
             elif decision.message == pod.scheduled_message:
                 self._conditions.pop(pod.uid, None)
             elif len(self._conditions) < _MOST_CONDITIONS or pod.uid in self._conditions:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from console.extenders.transport import HttpTransport
 from console.policies.store import current_policies
 from console.runtime.binder import Binder
 from console.runtime.cluster_api import ClusterApi
@@ -24,6 +25,7 @@ from console.usage.loads import LoadPoller
 from scheduling.decision import Decision
 from scheduling.kinds import WATCHED
 from scheduling.load import NodeLoad
+from scheduling.plugins import profiles_of
 from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
 
@@ -31,6 +33,8 @@ _IDLE_SECONDS = 0.1
 _WAIT_FOR_BINDERS_SECONDS = 0.01
 _POLL_SECONDS = 1.0
 _WRITE_SECONDS = 0.25
+# Most pods of a backlog are then written once, bound, and not first as pending.
+_COLLECT_IN_BACKLOG_SECONDS = 2.0
 _CONTROLLER_TIMEOUT_SECONDS = 60
 
 
@@ -40,7 +44,10 @@ class Term:
         self._is_leading = is_leading
         self._readers = Crew()
         self._writers = Crew()
-        self._scheduler = Scheduler(PolicySet())
+        self._extenders = HttpTransport(may_send=is_leading)
+        self._scheduler = Scheduler(
+            PolicySet(), profiles_of=partial(profiles_of, transport=self._extenders)
+        )
         self.mailbox = Mailbox(self._readers.stopping)
         self._informers = [
             Informer(kind, path, api, self.mailbox, self._readers) for kind, path in WATCHED.items()
@@ -82,6 +89,7 @@ class Term:
         # Readers may sit in a watch for long, and have nothing to finish.
         self._readers.stop(wait_seconds=0)
         self._binder.stop(wait_seconds=2)
+        self._extenders.close()
         self._writers.stop(wait_seconds=2.5)
 
     @property
@@ -121,7 +129,7 @@ class Term:
 
     def _schedule_until_stopped(self) -> None:
         scheduler = self._scheduler
-        wait_seconds = collect_at = 0.0
+        wait_seconds = collected_at = 0.0
         while not self.has_ended:
             self.mailbox.deliver(scheduler, wait_seconds)
             wait_seconds = _IDLE_SECONDS
@@ -140,8 +148,9 @@ class Term:
                     wait_seconds = 0
             else:
                 self._has_pods_due = False
-            if time.monotonic() >= collect_at and self._is_current():
-                collect_at = time.monotonic() + _WRITE_SECONDS
+            pause_seconds = _COLLECT_IN_BACKLOG_SECONDS if self._has_pods_due else _WRITE_SECONDS
+            if time.monotonic() >= collected_at + pause_seconds and self._is_current():
+                collected_at = time.monotonic()
                 self._inventory.collect(scheduler.cluster, time.time())
                 self.queued = scheduler.queued_count()
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from django.urls import reverse
 
 from console.accounts.access import Actor, Permission
+from console.policies.visibility import read_permission
+from scheduling.policy import KINDS
 
 
 class _Entry(NamedTuple):
@@ -30,9 +32,10 @@ _ENTRIES = (
     _Entry("Cluster", "Nodes", "node", _CLUSTER, "node-list"),
     _Entry("Cluster", "Pods", "pod", _OWN, "pod-list"),
     _Entry("Cluster", "Capacity reports", "report", _OWN, "report-list"),
-    _Entry("Policy", "Thresholds", "threshold", _CLUSTER, "document-list", ("thresholds",)),
-    _Entry("Policy", "QoS policies", "sliders", _CLUSTER, "document-list", ("qos-policies",)),
-    _Entry("Policy", "Tenants", "tenant", _OWN, "document-list", ("tenants",)),
+    *(
+        _Entry("Policy", k.title_plural, k.icon, read_permission(k), "document-list", (k.plural,))
+        for k in KINDS.values()
+    ),
     _Entry("System", "Mode", "mode", _CLUSTER, "mode"),
     _Entry("System", "API tokens", "key", Permission.ADMINISTER, "token-list"),
     _Entry("System", "API reference", "code", _OWN, "api-docs"),

@@ -1,3 +1,4 @@
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,9 @@ class NodeResourcesBalancedAllocation(Plugin):
     def __post_init__(self) -> None:
         if not self.resources or any(each.weight != 1 for each in self.resources):
             raise ValueError("resources must name at least one resource, each with weight 1")
+
+    def score_key(self, cycle: Cycle) -> Hashable:
+        return tuple(cycle.pod.requests.items())
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
         if not any(each.name in cycle.pod.requests for each in self.resources):

@@ -1,3 +1,5 @@
+from collections.abc import Hashable
+
 import numpy as np
 
 from scheduling.framework import MAX_SCORE, Cycle, Floats, Plugin, Rows
@@ -12,17 +14,27 @@ class ImageLocality(Plugin):
 
     name = "ImageLocality"
 
+    def score_key(self, cycle: Cycle) -> Hashable:
+        return tuple(
+            (image, cycle.nodes.holder_count(_tagged(image))) for image in cycle.pod.images
+        )
+
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
         held: Floats | None = None
         for image in cycle.pod.images:
-            has_tag = image.rfind(":") > image.rfind("/")
-            sizes = cycle.nodes.image_bytes(image if has_tag else f"{image}:latest")
+            sizes = cycle.nodes.image_bytes(_tagged(image))
             if sizes is not None:
                 # A rare image counts for less, or its few holders would draw every replica.
-                counted = np.floor(sizes[rows] * (np.count_nonzero(sizes > 0) / len(sizes)))
+                counted = np.floor(
+                    sizes[rows] * (cycle.nodes.holder_count(_tagged(image)) / len(sizes))
+                )
                 held = counted if held is None else held + counted
         if held is None:
             return None
         span = _FULL_MARKS_BYTES * len(cycle.pod.images) - _NEGLIGIBLE_BYTES
-        above: Floats = (held - _NEGLIGIBLE_BYTES).clip(0.0, float(span))
+        above: Floats = np.minimum(np.maximum(held - _NEGLIGIBLE_BYTES, 0.0), span)
         return np.floor(above * MAX_SCORE / span)
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -1,10 +1,11 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from scheduling.columns import divisor, least
 from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Refusal, Rows
+from scheduling.load import Usage
 from scheduling.load_table import LOAD_RESOURCES, limit_percents
 from scheduling.policy import format_duration
 
@@ -18,6 +19,7 @@ class _Projection:
 
     fresh: Mask
     all_fresh: bool
+    estimates: tuple[Usage, ...]
     load: dict[str, Floats]
 
 
@@ -64,7 +66,7 @@ class LoadAwareScheduling(Plugin):
             reason = f"node(s) {resource} aggregated usage exceed threshold"
             yield Refusal(nodes, reason, unresolvable=True)
 
-    def score(self, cycle: Cycle, rows: Rows) -> Floats:
+    def pre_score(self, cycle: Cycle, rows: Rows) -> bool:
         projection = self._project(cycle)
         fresh = projection.fresh if projection.all_fresh else projection.fresh[rows]
         if stale_count := len(fresh) - np.count_nonzero(fresh):
@@ -72,6 +74,14 @@ class LoadAwareScheduling(Plugin):
                 f"{stale_count} of {len(fresh)} feasible node(s) have stale or no metrics, "
                 "and were scored on their pods' requests."
             )
+        return True
+
+    def score_key(self, cycle: Cycle) -> Hashable:
+        projection = self._project(cycle)
+        return projection.estimates, projection.all_fresh or projection.fresh.tobytes()
+
+    def score(self, cycle: Cycle, rows: Rows) -> Floats:
+        projection = self._project(cycle)
         cpu, memory = (
             _percent_left(projection.load[name][rows], cycle.nodes.allocatable[name][rows])
             for name in LOAD_RESOURCES
@@ -99,8 +109,9 @@ class LoadAwareScheduling(Plugin):
             table = cycle.cluster.load
             fresh = table.fresh(cycle.now)
             all_fresh = int(np.count_nonzero(fresh)) == len(fresh)
-            projection = cycle.state[self.name] = _Projection(fresh, all_fresh, {})
-            for resource, expected in zip(LOAD_RESOURCES, table.expected(cycle.pod), strict=True):
+            estimates = table.estimates(cycle.pod)
+            projection = cycle.state[self.name] = _Projection(fresh, all_fresh, estimates, {})
+            for resource, expected in zip(LOAD_RESOURCES, table.by_node(estimates), strict=True):
                 used = table.used[resource]
                 if not all_fresh:
                     used = np.where(fresh, used, cycle.nodes.scored_requested[resource])

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -97,6 +97,10 @@ class NodeResourcesFit(RoomFilter):
                 reasons.append(_TOO_MANY_PODS if name == "pods" else f"Insufficient {name}")
                 unresolvable |= amount > most and name != "pods"
         return Failure(self, tuple(reasons), unresolvable) if reasons else None
+
+    def score_key(self, cycle: Cycle) -> Hashable:
+        asked = cycle.pod.resources
+        return *asked.requests.items(), None, *asked.scored_container_requests.items()
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
         strategy = self.scoring_strategy

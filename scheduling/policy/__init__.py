@@ -3,7 +3,15 @@
 from scheduling.policy.definition import Kind, Setting, Spec
 from scheduling.policy.durations import format_duration, parse_duration
 from scheduling.policy.errors import PolicyError
-from scheduling.policy.kinds import AGGREGATIONS, KINDS, QOS_CLASSES, QoSPolicy, Tenant, Threshold
+from scheduling.policy.kinds import (
+    AGGREGATIONS,
+    KINDS,
+    QOS_CLASSES,
+    QoSPolicy,
+    SchedulerProfile,
+    Tenant,
+    Threshold,
+)
 from scheduling.policy.policy_set import MODES, PolicyDocument, PolicySet
 
 __all__ = [
@@ -16,6 +24,7 @@ __all__ = [
     "PolicyError",
     "PolicySet",
     "QoSPolicy",
+    "SchedulerProfile",
     "Setting",
     "Spec",
     "Tenant",

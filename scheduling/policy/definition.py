@@ -1,13 +1,12 @@
 """Turns an annotated dataclass into a policy kind: validation, typed values and JSON schema."""
 
 import dataclasses
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from scheduling.policy.errors import PolicyError, shown
+from scheduling.policy.errors import PolicyError, shown, unknown
 from scheduling.policy.fields import FieldType
 
 _MAX_FAULTS = 20
@@ -65,17 +64,23 @@ def setting(
 
 @dataclass(frozen=True, eq=False)
 class Kind:
+    """A record may define two methods, which validation and the preview then use.
+
+    `faults_beside(others)` gives, by path, what forbids saving it beside the others of its kind.
+    `selects_pod(namespace, labels, scheduler_name)` tells whether it applies to a pod.
+    """
+
     record: type[Any]
     plural: str
     title: str
     title_plural: str
     summary: str
-    # The field of PolicySet that holds these records.
-    collection: str
+    # Its symbol in the console's sidebar.
+    icon: str
     # Paths that the list page shows.
     columns: tuple[str, ...]
     # Paths that nothing enforces yet, each with the values that ask for nothing. Null always does.
-    not_enforced: Mapping[str, tuple[Any, ...]]
+    not_enforced: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -156,7 +161,7 @@ class Kind:
         for key, raw in group.items():
             path = f"{prefix}{key}"
             if key not in known:
-                yield _printable(path), _unknown(str(key), list(known))
+                yield _printable(path), unknown("field", str(key), known)
             elif path in self.not_enforced:
                 if raw is not None and not _is_among(raw, self.not_enforced[path]):
                     yield path, "is not enforced yet; remove it"
@@ -167,7 +172,8 @@ class Kind:
                     values[self.settings[path].attribute] = self.settings[path].parse(raw)
                 except PolicyError as error:
                     for inner, messages in error.errors.items():
-                        yield f"{path}.{inner}".rstrip("."), "; ".join(messages)
+                        dot = "." if inner and not inner.startswith("[") else ""
+                        yield f"{path}{dot}{inner}", "; ".join(messages)
                 except ValueError as error:
                     yield path, str(error)
 
@@ -187,10 +193,3 @@ def _is_among(raw: Any, neutral: tuple[Any, ...]) -> bool:
 
 def _printable(path: str) -> str:
     return path if path and path.isprintable() and len(path) <= 60 else shown(path)
-
-
-def _unknown(key: str, known: list[str]) -> str:
-    by_lower = {each.lower(): each for each in known}
-    for close in difflib.get_close_matches(key[:60].lower(), by_lower, n=1):
-        return f"unknown field; did you mean {by_lower[close]}?"
-    return f"unknown field; use {', '.join(known)}"

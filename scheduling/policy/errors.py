@@ -1,7 +1,8 @@
 """How a bad policy is reported."""
 
+import difflib
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
@@ -20,6 +21,14 @@ class PolicyError(ValueError):
             for message in messages
         )
         super().__init__(" ".join((f"{source}: {faults}" if source else faults).split()))
+
+
+def unknown(what: str, name: str, known: Collection[str], otherwise: str = "") -> str:
+    """Refuses a name, and suggests the nearest known one."""
+    by_lower = {each.lower(): each for each in known}
+    for close in difflib.get_close_matches(name[:60].lower(), by_lower, n=1):
+        return f"unknown {what}; did you mean {by_lower[close]}?"
+    return f"unknown {what}; {otherwise or 'use ' + ', '.join(known)}"
 
 
 def shown(value: object) -> str:

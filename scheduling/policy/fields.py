@@ -37,6 +37,10 @@ class FieldType:
     def from_text(self, text: str) -> Any:
         return json.loads(text)
 
+    def describe(self, raw: Any) -> str:
+        """For reading, where `to_text` is for editing."""
+        return self.to_text(raw)
+
 
 @dataclass(frozen=True)
 class Integer(FieldType):
@@ -83,7 +87,7 @@ def _number(text: str) -> Any:
     return float(text) if re.fullmatch(r"[+-]?\d{0,18}\.\d+", text) else text
 
 
-class _Word(FieldType):
+class Word(FieldType):
     def to_text(self, raw: Any) -> str:
         return str(raw)
 
@@ -92,7 +96,7 @@ class _Word(FieldType):
 
 
 @dataclass(frozen=True)
-class Duration(_Word):
+class Duration(Word):
     shortest: str
     longest: str
 
@@ -110,7 +114,7 @@ class Duration(_Word):
 
 
 @dataclass(frozen=True)
-class Choice(_Word):
+class Choice(Word):
     options: tuple[str, ...]
 
     def parse(self, raw: Any) -> str:
@@ -123,7 +127,7 @@ class Choice(_Word):
 
 
 @dataclass(frozen=True)
-class Reference(_Word):
+class Reference(Word):
     """The name of another document, which must exist."""
 
     kind: str

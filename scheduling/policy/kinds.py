@@ -3,16 +3,27 @@
 # `setting` returns a dataclasses.field, which ruff cannot see.
 # ruff: noqa: RUF009
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from scheduling.policy.definition import Kind, setting
 from scheduling.policy.fields import Choice, Duration, Integer, NameList, Percent, Reference
 from scheduling.policy.names import check_namespace
+from scheduling.policy.profile_fields import (
+    Extenders,
+    PluginArguments,
+    PluginSet,
+    PluginSets,
+    SchedulerName,
+)
 from scheduling.policy.selector_field import Selector
 from scheduling.selectors import LabelSelector
 
 AGGREGATIONS = ("avg", "p50", "p90", "p95", "p99", "max")
 QOS_CLASSES = ("LSE", "LSR", "LS", "BE")
+DEFAULT_SCHEDULER_NAME = "loadline-scheduler"
+KUBE_SCHEDULER_NAME = "default-scheduler"
 
 _ALL = LabelSelector()
 _PRIORITY = Integer(-(2**31), 2**31 - 1)
@@ -90,6 +101,65 @@ class Tenant:
     default_qos_policy: str | None = setting(
         "defaultQoSPolicy", Reference("QoSPolicy"), None, "Default QoS policy",
         "For this tenant's pods that no QoS policy selects.", section="Tenant")
+
+    def selects_pod(self, namespace: str, labels: Mapping[str, str], scheduler_name: str) -> bool:
+        return namespace in self.namespaces
+
+    def faults_beside(self, others: Sequence["Tenant"]) -> dict[str, list[str]]:
+        faults = [
+            f"tenant {other.name} already has {', '.join(taken)}; remove it there first"
+            for other in others
+            if (taken := sorted(set(self.namespaces).intersection(other.namespaces)))
+        ]
+        return {"namespaces": faults} if faults else {}
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulerProfile:
+    name: str = "default"
+    revision: int = 0
+    given_scheduler_name: str = setting(
+        "schedulerName", SchedulerName(), "", "Scheduler name",
+        "What pods put in spec.schedulerName. Empty means the profile's own name, or "
+        "loadline-scheduler for the profile named default.", section="Profile")
+    percentage_of_nodes_to_score: int = setting(
+        "percentageOfNodesToScore", Integer(0, 100), 100, "Nodes to score (%)",
+        "Fewer is faster and less exact; at least 100 nodes are scored. 0 is kube-scheduler's "
+        "sliding share.", section="Profile")
+    plugins: tuple[tuple[str, PluginSet], ...] = setting(
+        "plugins", PluginSets(), (), "Plugins",
+        "Changes to the default plugins, by extension point.", section="Plugins")
+    plugin_config: tuple[tuple[str, Any], ...] = setting(
+        "pluginConfig", PluginArguments(), (), "Arguments",
+        "Each plugin's arguments.", section="Plugins")
+    extenders: tuple[Any, ...] = setting(
+        "extenders", Extenders(), (), "Extenders",
+        "HTTP services to call, as in a KubeSchedulerConfiguration.", section="Extenders")
+
+    @property
+    def scheduler_name(self) -> str:
+        implied = DEFAULT_SCHEDULER_NAME if self.name == "default" else self.name
+        return self.given_scheduler_name or implied
+
+    def selects_pod(self, namespace: str, labels: Mapping[str, str], scheduler_name: str) -> bool:
+        return scheduler_name == self.scheduler_name
+
+    def faults_beside(self, others: Sequence["SchedulerProfile"]) -> dict[str, list[str]]:
+        # Plugins read policies, so they cannot be imported before this module is.
+        from scheduling.profiles.assembly import faults_of
+
+        faults = faults_of(self)
+        if self.scheduler_name == KUBE_SCHEDULER_NAME and not self.given_scheduler_name:
+            faults["schedulerName"] = [
+                f"{KUBE_SCHEDULER_NAME} is kube-scheduler's name; to take over its pods, "
+                "stop it and write that name in this field"
+            ]
+        for other in others:
+            if other.scheduler_name == self.scheduler_name:
+                faults["schedulerName"] = [
+                    f"profile {other.name} already serves {self.scheduler_name}; choose another"
+                ]
+        return faults
 # fmt: on
 
 
@@ -100,7 +170,7 @@ _KINDS = (
         title="threshold",
         title_plural="Thresholds",
         summary="How loaded a node may be and still take a new pod.",
-        collection="thresholds",
+        icon="threshold",
         columns=("nodeSelector", "aggregation", "window", "cpu", "memory", "priority"),
         not_enforced={"deschedule": (), "reclaim": (), "suppress": (), "evict": ()},
     ),
@@ -110,7 +180,7 @@ _KINDS = (
         title="QoS policy",
         title_plural="QoS policies",
         summary="The service class and CPU weight of the pods that it selects.",
-        collection="qos_policies",
+        icon="sliders",
         columns=("class", "podSelector", "namespaces", "cpu.weight", "priority"),
         not_enforced={
             "cpu.burstPercent": (0,),
@@ -125,9 +195,18 @@ _KINDS = (
         title="tenant",
         title_plural="Tenants",
         summary="A team's namespaces, reported on together.",
-        collection="tenants",
+        icon="tenant",
         columns=("namespaces", "defaultQoSPolicy"),
         not_enforced={"parent": (), "weight": (1,), "quota": ({},), "allowedClasses": ([],)},
+    ),
+    Kind(
+        SchedulerProfile,
+        plural="profiles",
+        title="scheduler profile",
+        title_plural="Scheduler profiles",
+        summary="A scheduler name, with the plugins and weights that place its pods.",
+        icon="profile",
+        columns=("schedulerName", "plugins", "percentageOfNodesToScore"),
     ),
 )
 KINDS = {kind.name: kind for kind in _KINDS}

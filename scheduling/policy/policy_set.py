@@ -1,6 +1,6 @@
 """Every policy in force, and which one applies to what."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from scheduling.policy.kinds import KINDS, QOS_CLASSES, QoSPolicy, Tenant, Thres
 MODES = ("observe", "enforce")
 _CLASS_LABELS = ("loadline.dev/qos-class", "koordinator.sh/qosClass")
 _BUILT_IN_THRESHOLD = Threshold()
+_FIELDS = {"Threshold": "thresholds", "QoSPolicy": "qos_policies", "Tenant": "tenants"}
 
 Labels = Mapping[str, str]
 
@@ -36,6 +37,8 @@ class PolicySet:
     thresholds: tuple[Threshold, ...] = ()
     qos_policies: tuple[QoSPolicy, ...] = ()
     tenants: tuple[Tenant, ...] = ()
+    # The records of every other kind; read them with `records`.
+    others: tuple[Any, ...] = ()
     _owners: dict[str, Tenant] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -46,13 +49,25 @@ class PolicySet:
 
     @classmethod
     def of(cls, documents: Iterable[PolicyDocument], mode: str = "observe") -> "PolicySet":
-        records: dict[str, Any] = {kind.collection: [] for kind in KINDS.values()}
-        for document in documents:
-            records[KINDS[document.kind].collection].append(document.build())
-        return cls(mode, **{collection: tuple(each) for collection, each in records.items()})
+        return cls._of_records([each.build() for each in documents], mode)
+
+    @classmethod
+    def _of_records(cls, records: Sequence[Any], mode: str) -> "PolicySet":
+        fields: dict[str, Any] = {}
+        for record in records:
+            fields.setdefault(_FIELDS.get(type(record).__name__, "others"), []).append(record)
+        return cls(mode, **{name: tuple(each) for name, each in fields.items()})
+
+    def with_record(self, record: Any) -> "PolicySet":
+        """This set with the record added, in place of any of its kind and name."""
+        records = (each for kind in KINDS for each in self.records(kind))
+        kept = (each for each in records if (type(each), each.name) != (type(record), record.name))
+        return self._of_records([*kept, record], self.mode)
 
     def records(self, kind: str) -> tuple[Any, ...]:
-        return tuple(getattr(self, KINDS[kind].collection))
+        if kind in _FIELDS:
+            return tuple(getattr(self, _FIELDS[kind]))
+        return tuple(each for each in self.others if isinstance(each, KINDS[kind].record))
 
     def find(self, kind: str, name: str) -> Any:
         """The record of that kind and name, or None."""
@@ -98,14 +113,9 @@ class PolicySet:
             name = getattr(record, each.attribute)
             if isinstance(each.type, Reference) and name and not self.find(each.type.kind, name):
                 errors[path] = [f"there is no {each.type.kind} named {name}; create it first"]
-        if isinstance(record, Tenant):
-            wanted = set(record.namespaces)
-            for other in self.tenants:
-                taken = sorted(wanted.intersection(other.namespaces))
-                if taken and other.name != record.name:
-                    errors.setdefault("namespaces", []).append(
-                        f"tenant {other.name} already has {', '.join(taken)}; remove it there first"
-                    )
+        if hasattr(record, "faults_beside"):
+            others = [each for each in self.records(kind) if each.name != record.name]
+            errors.update(record.faults_beside(others))
         return errors
 
     def referrers_of(self, kind: str, name: str) -> list[str]:

@@ -77,6 +77,14 @@ def test_a_pod_waits_for_the_hot_node_while_jobs_are_placed(demo):
     eventually(lambda: any(pod["node"] for pod in pods(demo, "namespace=shop-jobs")), 60)
 
 
+def test_the_recommender_preempts_the_trainer(demo):
+    (pod,) = eventually(lambda: pods(demo, "q=recommender&state=bound"), 60)
+    path = f"pods/shop/{pod['name']}/explain/"
+    (victim,) = eventually(lambda: demo.api("GET", path).json.get("preemption"))["victims"]
+    assert victim.startswith("analytics/trainer-")
+    eventually(lambda: demo.api("GET", f"pods/{victim}/explain/").json.get("preemptedBy"))
+
+
 def test_a_second_run_keeps_edits_and_prints_a_working_login(demo, page):
     assert demo.api("PUT", "thresholds/mine/", {"spec": {"priority": -1}}).status == 201
     assert demo.stop() == 0

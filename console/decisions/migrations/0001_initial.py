@@ -25,7 +25,12 @@ class Migration(migrations.Migration):
                 (
                     "outcome",
                     models.CharField(
-                        choices=[("bound", "Bound"), ("pending", "Pending"), ("error", "Error")],
+                        choices=[
+                            ("bound", "Bound"),
+                            ("pending", "Pending"),
+                            ("error", "Error"),
+                            ("preempted", "Preempted"),
+                        ],
                         max_length=16,
                     ),
                 ),
@@ -49,6 +54,7 @@ class Migration(migrations.Migration):
                 ("labels", models.JSONField(default=dict)),
                 ("workload", models.CharField(max_length=320)),
                 ("priority", models.IntegerField(default=0)),
+                ("gates", models.TextField(blank=True, default="")),
                 ("cpu_request_milli", models.BigIntegerField(default=0)),
                 ("memory_request_bytes", models.BigIntegerField(default=0)),
                 ("created_at", models.FloatField(default=0)),

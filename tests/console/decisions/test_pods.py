@@ -87,3 +87,31 @@ def test_a_tenant_sees_only_its_own_pods(web):
 def test_messages_stay_text(web, path):
     add_node("a")
     assert "&lt;b&gt;waits" in page_client().get(path).text
+
+
+def test_a_preemption_names_no_other_tenants_pod_to_a_tenant():
+    save_document(actor=SYSTEM, kind="Tenant", name="shop", spec={"namespaces": ["shop"]})
+    victims = ["shop/cache", "bank/secret"]
+    preemption = {"node": "a", "victims": victims, "budgetViolations": 1, "candidates": 2}
+    vip = add_pod("shop", "vip", node_name="a")
+    add_decision(vip, "full", decided_at=1, explanation={"preemption": preemption})
+    add_decision(vip, "placed", outcome="bound", node_name="a")
+    by = {"pod": "bank/secret", "uid": "secret-uid", "priority": 900, "victimPriority": 7}
+    gone = add_pod("shop", "gone")
+    add_decision(gone, "Preempted", outcome="preempted", explanation={"preemptedBy": by})
+    gone.delete()
+    readers = [(page_client, "/pods/shop/{}/"), (api_client, "/api/v1/pods/shop/{}/explain/")]
+
+    for client, path in readers:
+        admin, tenant = client(), client("tenant", "shop")
+        for name, still_shown in (("vip", "shop/cache"), ("gone", "900")):
+            assert "bank/secret" in admin.get(path.format(name)).text
+            text = tenant.get(path.format(name)).text
+            assert still_shown in text
+            assert "secret" not in text
+
+
+@pytest.mark.parametrize("path", ["/pods/", "/pods/shop/held/"])
+def test_a_gated_pod_names_its_gates(path):
+    add_pod("shop", "held", gates="example.com/review")
+    assert "gates to be removed: example.com/review" in page_client().get(path).text

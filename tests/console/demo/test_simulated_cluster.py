@@ -52,7 +52,7 @@ def test_a_removed_pod_is_replaced_and_can_be_bound_once():
     controllers.replace_missing_replicas(cluster, NOW)
     (page,) = cluster.list_pages(PODS)
     victim = next(pod for pod in page.items if objects.workload_of(pod).name == "search")
-    cluster.delete(victim)
+    cluster.remove(victim)
     controllers.replace_missing_replicas(cluster, NOW + 1)
     (new,) = [pod for pod in unbound(cluster) if objects.workload_of(pod).name == "search"]
     reference = SimpleNamespace(**new["metadata"])
@@ -65,6 +65,21 @@ def test_a_removed_pod_is_replaced_and_can_be_bound_once():
     events = [next(watch) for _ in range(4)]
     assert [event.type for event in events] == ["DELETED", "ADDED", "MODIFIED", "MODIFIED"]
     assert events[-1].object["spec"]["nodeName"] == "node-01"
+
+
+def test_creating_evicting_and_deleting_respect_names_and_uids():
+    cluster, collection = SimulatedCluster(), "/api/v1/namespaces/shop/pods"
+    item = objects.pod(BY_NAME["search"], "0", NOW)
+    pod = SimpleNamespace(**cluster.create(collection, item)["metadata"])
+    path = f"{collection}/{pod.name}"
+    with pytest.raises(ApiError, match="already exists"):
+        cluster.create(collection, item)
+    with pytest.raises(ApiError, match="another UID"):
+        cluster.delete(path, uid="a-namesake")
+    cluster.evict(pod, dry_run=True)
+    assert cluster.get(path)
+    cluster.evict(pod)
+    assert not cluster.delete(path)
 
 
 def test_jobs_arrive_and_leave():

@@ -143,8 +143,8 @@ class _Replay:
             return
         nodes, weights = cycle.nodes.nodes, cycle.profile.score_weights
         self._feasible = sorted(nodes[row].name for row in cycle.feasible.nonzero()[0])
-        names = [nodes[row].name for row in ranking.rows]
+        positions = sorted((nodes[row].name, at) for at, row in enumerate(ranking.rows))
         self._scores = {
-            plugin: dict(sorted(zip(names, (scores * weights[plugin]).tolist(), strict=True)))
-            for plugin, scores in ranking.scores.items()
+            plugin: {name: ranking.score(plugin, at) * weights[plugin] for name, at in positions}
+            for plugin in ranking.columns
         }

@@ -1,0 +1,1 @@
+"""From SchedulerProfile documents to the profiles that run."""
