@@ -41,9 +41,10 @@ def explain(cycle: Cycle, verdict: Verdict, ranking: Ranking | None) -> dict[str
             }
     for row, entry in entries.items():
         entry["name"] = cycle.nodes.nodes[row].name
-        entry["figures"] = [
-            text for plugin in profile.at["figures"] for text in plugin.figures(cycle, row)
-        ]
+        # Wording the figures costs a tenth of a cycle, so a large cluster's runners-up go without.
+        is_runner_up = entry["feasible"] and not entry["chosen"]
+        plugins = () if is_runner_up and not list_all else profile.at["figures"]
+        entry["figures"] = [text for plugin in plugins for text in plugin.figures(cycle, row)]
     return {
         "profile": profile.scheduler_name,
         "policies": _policies(cycle, [entry["name"] for entry in entries.values()]),

@@ -26,7 +26,7 @@ class Verdict:
             nodes = refusal.nodes & remaining
             if np.count_nonzero(nodes):
                 self.refusals.append((plugin, Refusal(nodes, *refusal[1:])))
-                cycle.feasible = cycle.feasible & ~nodes
+                cycle.feasible = cycle.feasible > nodes
 
     def resolvable(self, node_count: int) -> Mask:
         mask = np.ones(node_count, bool)

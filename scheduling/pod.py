@@ -7,6 +7,7 @@ from sys import intern
 from typing import NamedTuple, TypeVar, cast
 
 from scheduling.constraints import (
+    ANY_NODE,
     HostPort,
     NodeRules,
     PodTerm,
@@ -133,6 +134,7 @@ def parse_pod(raw: Raw) -> Pod:
         bound_at = parse_time(since) or created_at
     containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
     spread = spec.get("topologySpreadConstraints") or ()
+    node_rules = NodeRules.parse(spec.get("nodeSelector"), affinity.get("nodeAffinity"))
     return Pod(
         uid=pod_uid(raw),
         namespace=namespace,
@@ -148,7 +150,7 @@ def parse_pod(raw: Raw) -> Pod:
         resources=parse_resources(spec, status),
         images=_shared(tuple(each.get("image") or "" for each in containers)),
         tolerations=_shared(parse_tolerations(spec.get("tolerations"))),
-        node_rules=_shared(NodeRules.parse(spec.get("nodeSelector"), affinity.get("nodeAffinity"))),
+        node_rules=node_rules if node_rules is ANY_NODE else _shared(node_rules),
         pod_terms=_shared(parse_pod_terms(affinity, namespace, labels)) if affinity else (),
         spread=_shared(tuple(Spread.parse(each, labels) for each in spread)) if spread else (),
         host_ports=parse_host_ports(spec),

@@ -32,7 +32,7 @@ class ImageLocality(Plugin):
         if held is None:
             return None
         span = _FULL_MARKS_BYTES * len(cycle.pod.images) - _NEGLIGIBLE_BYTES
-        above: Floats = np.minimum(np.maximum(held - _NEGLIGIBLE_BYTES, 0.0), span)
+        above: Floats = (held - _NEGLIGIBLE_BYTES).clip(0.0, float(span))
         return np.floor(above * MAX_SCORE / span)
 
 

@@ -50,10 +50,11 @@ class LoadAwareScheduling(Plugin):
         if cycle.pod.is_daemon or cycle.pod.is_system_critical:
             return
         projection, limit = self._project(cycle), cycle.cluster.load.limit
-        cpu_hot, memory_hot = (
-            (projection.load[resource] > limit[resource]) & projection.fresh
-            for resource in LOAD_RESOURCES
-        )
+        cpu_hot = projection.load["cpu"] > limit["cpu"]
+        memory_hot = projection.load["memory"] > limit["memory"]
+        if not projection.all_fresh:
+            cpu_hot &= projection.fresh
+            memory_hot &= projection.fresh
         hot = cpu_hot | memory_hot
         if not np.count_nonzero(hot):
             return

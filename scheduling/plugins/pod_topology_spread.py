@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from scheduling.columns import greatest, least
+from scheduling.columns import Indexes, greatest, least
 from scheduling.constraints import Spread
 from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Pod, Refusal, Rows
+from scheduling.node_table import Domains
 from scheduling.plugins.taint_toleration import BARRING_EFFECTS
 from scheduling.pod_index import Selected
 from scheduling.selectors import LabelSelector, Requirement
@@ -53,7 +54,7 @@ class _Scope(NamedTuple):
     """The nodes whose pods a constraint counts (None for all), and the domains that they form."""
 
     nodes: Mask | None
-    domain_codes: np.typing.NDArray[np.intp]
+    domain_codes: Indexes
 
 
 @dataclass(frozen=True)
@@ -103,47 +104,71 @@ class PodTopologySpread(Plugin):
             return None
         # Under the system's defaults a node that lacks one key is still judged on the other.
         needed = constraints if cycle.pod.spread or self.defaulting_type == "List" else ()
-        judged = _with_keys(cycle, needed)[rows]
-        judged_count = np.count_nonzero(judged)
-        crowding = np.zeros(len(judged))
-        if not judged_count:
-            return crowding
-        for each in constraints:
-            domains = cycle.nodes.domains(each.topology_key)
-            if each.topology_key == _HOSTNAME:
-                term = _counts(cycle, each)[rows] * math.log(judged_count + 2) + (each.max_skew - 1)
-                crowding += term if domains.labelled.all() else term * domains.labelled[rows]
-                continue
-            codes = domains.codes[rows]
-            present = np.zeros(len(domains.code_of), bool)
-            present[codes if judged_count == len(judged) else codes[judged]] = True
-            totals = _domain_totals(cycle, each, _scope(cycle, each, needed))
-            term = totals * math.log(np.count_nonzero(present) + 2) + (each.max_skew - 1)
-            term[0] = 0
-            crowding += term[codes]
-        crowding = np.floor(crowding + 0.5)
-        among = crowding if judged_count == len(judged) else crowding[judged]
+        judged = None
+        if needed:
+            judged = _with_keys(cycle, needed)[rows]
+            if not judged.any():
+                return np.zeros(len(judged))
+        terms = [_crowding(cycle, each, needed, rows, judged) for each in constraints]
+        crowding = np.floor(sum(terms[1:], start=terms[0]) + 0.5)
+        among = crowding if judged is None else crowding[judged]
         lowest, highest = least(among), greatest(among)
-        if not highest:
-            return np.where(judged, float(MAX_SCORE), 0)
-        scores: Floats = np.floor((highest + lowest - crowding) * MAX_SCORE / highest)
-        return scores if judged_count == len(judged) else np.where(judged, scores, 0)
+        if highest:
+            scores: Floats = np.floor((highest + lowest - crowding) * MAX_SCORE / highest)
+        else:
+            scores = np.full(len(crowding), float(MAX_SCORE))
+        return scores if judged is None else np.where(judged, scores, 0)
 
     @cached_property
     def _defaults(self) -> tuple[DefaultConstraint, ...]:
         return _SYSTEM_DEFAULTS if self.defaulting_type == "System" else self.default_constraints
 
     def _constraints(self, cycle: Cycle, *, required: bool) -> tuple[Spread, ...]:
-        key = f"{self.name}.{required}"
-        if key not in cycle.state:
+        found: tuple[tuple[Spread, ...], ...] | None = cycle.state.get(self.name)
+        if found is None:
             constraints = cycle.pod.spread
-            when = "DoNotSchedule" if required else "ScheduleAnyway"
-            defaults = [each for each in self._defaults if each.when_unsatisfiable == when]
-            if not constraints and defaults and (selector := _siblings(cycle)).requirements:
-                constraints = tuple(each.over(selector) for each in defaults)
-            cycle.state[key] = tuple(each for each in constraints if each.required is required)
-        found: tuple[Spread, ...] = cycle.state[key]
-        return found
+            if not constraints and self._defaults:
+                constraints = _defaults_over(self._defaults, _siblings(cycle))
+            found = cycle.state[self.name] = (
+                tuple([each for each in constraints if not each.required]),
+                tuple([each for each in constraints if each.required]),
+            )
+        return found[required]
+
+
+def _defaults_over(
+    defaults: tuple[DefaultConstraint, ...], selector: LabelSelector
+) -> tuple[Spread, ...]:
+    return tuple([each.over(selector) for each in defaults]) if selector.requirements else ()
+
+
+def _crowding(
+    cycle: Cycle, constraint: Spread, needed: tuple[Spread, ...], rows: Rows, judged: Mask | None
+) -> Floats:
+    """One constraint's term: the pods in each node's domain, weighed by the domain count."""
+    domains, offset = cycle.nodes.domains(constraint.topology_key), constraint.max_skew - 1
+    if constraint.topology_key == _HOSTNAME:
+        counts = _counts(cycle, constraint)[rows]
+        node_count = len(counts) if judged is None else np.count_nonzero(judged)
+        term = counts * math.log(node_count + 2) + offset
+        all_labelled = np.count_nonzero(domains.labelled) == len(domains.labelled)
+        return term if all_labelled else term * domains.labelled[rows]
+    codes = domains.codes[rows]
+    totals = _domain_totals(cycle, constraint, _scope(cycle, constraint, needed))
+    domain_count = _distinct(codes if judged is None else codes[judged], domains)
+    by_domain = totals * math.log(domain_count + 2) + offset
+    by_domain[0] = 0
+    return by_domain.take(codes)
+
+
+def _distinct(codes: Indexes, domains: Domains) -> int:
+    present = np.zeros(len(domains.code_of), bool)
+    # A few dozen nodes nearly always show every zone.
+    present[codes[:: len(codes) // 64 + 1]] = True
+    possible = len(present) - (np.count_nonzero(domains.labelled) == len(domains.labelled))
+    if np.count_nonzero(present) < possible:
+        present[codes] = True
+    return int(np.count_nonzero(present))
 
 
 def _siblings(cycle: Cycle) -> LabelSelector:
