@@ -103,7 +103,7 @@ CAPTIONER = Workload(
     2,
     1,
     pool="media",
-    gate="example.com/review",
+    gate="qa/review",
 )
 DEPLOYMENTS = (
     Workload("shop", "storefront", "web", 30, _SHOPPING, 4, 2.4, 10, 7),

@@ -15,7 +15,7 @@ from scheduling.scheduler import Scheduler
 _log = logging.getLogger(__name__)
 _MOST_WAITING = 64
 # After an outage, the cluster may have outgrown the choice of victims.
-_STALE_AFTER_SECONDS = 30
+_STALE_SECONDS = 30
 
 
 class Preemptor:
@@ -53,9 +53,7 @@ class Preemptor:
                     self._give_up(decision, error)
 
     def _carry_out(self, decision: Decision) -> None:
-        is_stale = (
-            bool(decision.victims) and time.time() > decision.decided_at + _STALE_AFTER_SECONDS
-        )
+        is_stale = bool(decision.victims) and time.time() > decision.decided_at + _STALE_SECONDS
         # The nomination comes first: it holds the room against other schedulers and later leaders.
         if is_stale or not self._nominate(decision.pod, decision.nominated_node_name):
             self._mailbox.post(partial(_forget, decision))
