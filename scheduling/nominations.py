@@ -14,6 +14,8 @@ class Nominations:
         self._node_of: dict[str, str] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._victims_of: dict[str, frozenset[str]] = {}
+        # For these pods the API only echoes this scheduler, and may be some decisions behind.
+        self._decided: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._node_of)
@@ -34,19 +36,28 @@ class Nominations:
 
     def observe(self, old: Pod | None, pod: Pod) -> Change:
         if pod.node_name or pod.finished or pod.terminating:
+            took_its_room = bool(pod.node_name) and pod.node_name == self.node_of(pod.uid)
             freed = self.forget(pod.uid)
-            return Change.NONE if pod.node_name == (old and old.nominated_node_name) else freed
-        if old is None or old.nominated_node_name != pod.nominated_node_name:
+            return Change.NONE if took_its_room else freed
+        is_news = old is None or old.nominated_node_name != pod.nominated_node_name
+        if is_news and pod.uid not in self._decided:
             return self._set(pod, pod.nominated_node_name)
         return self._set(pod, self.node_of(pod.uid))
 
-    def nominate(self, pod: Pod, node_name: str, victims: Iterable[Pod]) -> Change:
+    def nominate(self, pod: Pod, node_name: str, victims: Iterable[Pod] = ()) -> Change:
+        """An empty name ends the pod's nomination."""
         change = self._set(pod, node_name)
         if node_name:
+            self._decided.add(pod.uid)
             self._victims_of[pod.uid] = frozenset(victim.uid for victim in victims)
         return change
 
     def forget(self, uid: str) -> Change:
+        """The pod waits no longer."""
+        self._decided.discard(uid)
+        return self._end(uid)
+
+    def _end(self, uid: str) -> Change:
         node_name = self._node_of.pop(uid, None)
         if node_name is None:
             return Change.NONE
@@ -55,7 +66,7 @@ class Nominations:
         return Change.POD_LEFT
 
     def _set(self, pod: Pod, node_name: str) -> Change:
-        change = Change.NONE if node_name == self.node_of(pod.uid) else self.forget(pod.uid)
+        change = Change.NONE if node_name == self.node_of(pod.uid) else self._end(pod.uid)
         if node_name:
             self._node_of[pod.uid] = node_name
             self._by_node.setdefault(node_name, {})[pod.uid] = pod.on(node_name)

@@ -148,9 +148,11 @@ class Scheduler:
 
     def preemption_failed(self, decision: Decision, now: float) -> None:
         """The victims could not be deleted, so the pod must not wait for them to go."""
-        entry = self.queue.entries.get(decision.pod.uid)
-        if entry and decision.pod.uid not in self._reserved:
-            self.queue.wake(self.cluster.nominations.forget(decision.pod.uid))
+        pod, nominations = decision.pod, self.cluster.nominations
+        entry = self.queue.entries.get(pod.uid)
+        still_stands = nominations.node_of(pod.uid) == decision.nominated_node_name
+        if entry and still_stands and pod.uid not in self._reserved:
+            self.queue.wake(nominations.nominate(pod, ""))
             self.queue.back_off(entry, now)
 
     def _enqueue(self, pod: Pod, *, anew: bool = False) -> None:
@@ -246,11 +248,13 @@ class Scheduler:
     def _nominate(self, pod: Pod, remedy: Remedy) -> None:
         nominations = self.cluster.nominations
         node_name = remedy.node_name or ""
-        self.queue.wake(nominations.nominate(pod, node_name, remedy.victims.pods))
+        # A victim that waits at Permit is not deleted, so the pod must not wait for it to go.
+        doomed = [each for each in remedy.victims.pods if each.uid not in self._waiting]
+        self.queue.wake(nominations.nominate(pod, node_name, doomed))
         for rival in list(nominations.on(node_name)):
             entry = self.queue.entries.get(rival.uid)
             if rival.priority < pod.priority and entry and rival.uid not in self._reserved:
-                self.queue.wake(nominations.forget(rival.uid))
+                self.queue.wake(nominations.nominate(rival, ""))
                 self.queue.activate(entry)
 
     def _reserve(

@@ -74,7 +74,11 @@ def _shared_scores(cycle: Cycle, plugins: list[Plugin]) -> _Shared:
         shared.columns = {name: _owned(column) for name, column in shared.columns.items()}
     elif len(rows := nodes.touched_since(shared.table_version)):
         totals = np.zeros(len(rows))
-        for name, scores in _add_scores(cycle, plugins, rows, totals).items():
+        columns = _add_scores(cycle, plugins, rows, totals)
+        if columns.keys() != shared.columns.keys():
+            # A plugin began or ceased to give scores, so start afresh.
+            return _shared_scores(cycle, plugins)
+        for name, scores in columns.items():
             shared.columns[name][rows] = scores
         shared.totals[rows] = totals
     shared.profile, shared.table_version = cycle.profile, nodes.version

@@ -114,3 +114,27 @@ def test_no_pod_is_deleted_to_clear_a_node_that_load_would_refuse():
     assert victims(core.run(after=300)["vip"]) == ("hot", ["low"])
     core.remove(core.raw_pods["low"])
     assert core.run(after=10)["vip"].node_name == "hot"
+
+
+def showing_nomination(core, name, node_name):
+    return {**core.raw_pods[name], "status": {"nominatedNodeName": node_name}}
+
+
+def test_a_late_echo_does_not_revive_a_nomination_that_was_lost():
+    core = Core(node("a"), pod("low", cpu=4, nodeName="a"))
+    assert victims(core.place(pod("rival", cpu=3, priority=5))) == ("a", ["low"])
+    assert victims(core.place(pod("vip", cpu=2, priority=9))) == ("a", ["low"])
+    core.add(showing_nomination(core, "rival", "a"))
+    core.remove(core.raw_pods["low"])
+    assert core.place(pod("small", cpu=1)).node_name == "a"
+
+
+def test_late_news_of_an_earlier_preemption_causes_no_further_one():
+    core, earlier = preempting()
+    core.add(node("a", unschedulable=True), node("b"), pod("z", cpu=4, nodeName="b"))
+    assert victims(core.run(after=2)["vip"]) == ("b", ["z"])
+    core.scheduler.preemption_failed(earlier, core.now)
+    for echoed in ("a", "", "b"):
+        core.add(showing_nomination(core, "vip", echoed))
+    core.add(node("c"), pod("w", cpu=4, priority=-1, nodeName="c"))
+    assert victims(core.run(after=10)["vip"]) == (None, [])
