@@ -4,6 +4,7 @@ import pytest
 
 from scheduling.framework import Deny, Plugin, Remedy, Wait
 from scheduling.plugins.default_binder import DefaultBinder
+from scheduling.plugins.default_preemption import DefaultPreemption
 from scheduling.plugins.node_resources_fit import NodeResourcesFit
 from scheduling.plugins.priority_sort import PrioritySort
 from scheduling.profile import DEFAULT_SCHEDULER_NAME, Profile
@@ -224,3 +225,13 @@ def test_a_large_clusters_record_is_bounded_and_leads_with_the_winner():
         ("NodeUnschedulable", 10)
     ]
     assert record["policies"] == [{"kind": "Threshold", "name": "default", "revision": 1}]
+
+
+def test_a_victim_that_only_lost_its_place_at_permit_is_not_waited_for():
+    core = core_with(Pairs(), DefaultPreemption())
+    core.add(pod("waiting", cpu=3))
+    core.run()
+    decision = core.place(pod("vip", cpu=4, priority=9))
+    assert (decision.nominated_node_name, decision.victims) == ("a", ())
+    core.add(pod("waiting", cpu=3, nodeName="a"))
+    assert [each.name for each in core.run(after=2)["vip"].victims] == ["waiting"]
