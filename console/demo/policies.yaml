@@ -42,3 +42,15 @@ kind: Tenant
 metadata: {name: media}
 spec:
   namespaces: [media]
+---
+apiVersion: loadline.dev/v1
+kind: SchedulerProfile
+metadata: {name: bin-packing}
+spec:
+  plugins:
+    score:
+      enabled: [{name: NodeResourcesFit, weight: 5}]
+      disabled: [{name: LoadAwareScheduling}, {name: NodeResourcesBalancedAllocation}]
+  pluginConfig:
+    - name: NodeResourcesFit
+      args: {scoringStrategy: {type: MostAllocated}}

@@ -57,6 +57,8 @@ class DocumentForm(forms.Form):
         sections: dict[str, list[tuple[Any, Any]]] = {}
         for setting in self._kind.settings.values():
             name = _name_of(setting)
+            if name not in self.fields:
+                continue
             switch = self[f"{name}_off"] if _has_switch(setting) else None
             sections.setdefault(setting.section, []).append((self[name], switch))
         return sections

@@ -13,6 +13,7 @@ from console.policies.forms import DocumentForm
 from console.policies.models import Document, PolicyState
 from console.policies.presentation import as_yaml, change_rows, setting_rows, value_text
 from console.policies.preview import reach_of
+from console.policies.profile_form import form_for
 from console.policies.visibility import visible_document, visible_documents
 from console.ui.lists import page_of
 from scheduling.policy import KINDS, Kind, PolicyError
@@ -92,7 +93,7 @@ def document_new(request: HttpRequest, plural: str) -> HttpResponse:
     source_id, source = request.GET.get("from", ""), None
     if source_id.isdecimal() and len(source_id) < 18:
         source = Document.objects.filter(kind=kind.name, pk=int(source_id)).first()
-    form = DocumentForm(kind, request.POST or None, source.spec if source else {}, revision=None)
+    form = form_for(kind, request.POST or None, source.spec if source else {}, revision=None)
     if source and source.deleted_at:
         form.initial["name"] = source.name
     return _edit(request, kind, form, None)
@@ -102,7 +103,7 @@ def document_new(request: HttpRequest, plural: str) -> HttpResponse:
 def document_edit(request: HttpRequest, plural: str, name: str) -> HttpResponse:
     kind = _kind_of(plural)
     document = services.get_document(kind.name, name)
-    form = DocumentForm(kind, request.POST or None, document.spec, document.revision)
+    form = form_for(kind, request.POST or None, document.spec, document.revision)
     return _edit(request, kind, form, document)
 
 

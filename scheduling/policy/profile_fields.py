@@ -53,6 +53,9 @@ class SchedulerName(Word):
     def schema(self) -> dict[str, Any]:
         return {"type": "string", "maxLength": 253}
 
+    def describe(self, raw: Any) -> str:
+        return str(raw) or "from the profile name"
+
 
 class PluginSets(FieldType):
     is_collection = True
