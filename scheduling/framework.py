@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from scheduling.changes import Change
+from scheduling.classes import Standing, classify
 from scheduling.cluster import Cluster
 from scheduling.columns import Floats, Mask, Rows
 from scheduling.node_table import NodeTable
@@ -153,6 +154,14 @@ class Cycle:
     @property
     def nodes(self) -> NodeTable:
         return self.cluster.nodes
+
+    @property
+    def standing(self) -> Standing:
+        """The pod's class and band. A policy that selects nodes cannot apply before it has one."""
+        standing: Standing | None = self.state.get("standing")
+        if standing is None:
+            standing = self.state["standing"] = classify(self.cluster.policies, self.pod, None)
+        return standing
 
 
 class Plugin:

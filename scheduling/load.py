@@ -23,3 +23,8 @@ class NodeLoad:
     recent: Usage | None = None
     # That same mean for each measured pod, by UID.
     pods: Mapping[str, Usage] = field(default_factory=dict)
+    # The node's aggregates and recent mean less its batch pods; unset where it has had none.
+    service_aggregates: Mapping[str, Usage] = field(default_factory=dict)
+    service_recent: Usage | None = None
+    # The p99 of each NUMA zone over the window.
+    zones: Mapping[str, Usage] = field(default_factory=dict)

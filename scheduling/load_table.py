@@ -1,11 +1,12 @@
 """Each node's load and the threshold that governs it, as columns."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from scheduling.classes import classify
 from scheduling.columns import Floats, Mask
 from scheduling.estimate import estimate_from_size
 from scheduling.load import NodeLoad, Usage
@@ -24,21 +25,35 @@ _BIND_TIME_STEP_SECONDS = 1
 _NO_USAGE = Usage(0, 0)
 
 
-class Reading(NamedTuple):
-    """How one node's figure came about."""
+class Level(NamedTuple):
+    """How one figure of a node's load came about."""
 
-    threshold: Threshold
-    load: NodeLoad | None
-    # The threshold's aggregate; None if there is none.
-    aggregate: Usage | None
+    # The threshold's aggregate.
+    aggregate: Usage
     # The aggregate, or the present level where that is higher just after an arrival.
     measured: Usage
     # What the pods that the samples do not show yet are expected to add.
-    unseen: Usage
+    unseen: Usage = _NO_USAGE
+
+
+class Reading(NamedTuple):
+    """The levels are None where the window holds no sample."""
+
+    threshold: Threshold
+    load: NodeLoad | None
+    whole: Level | None = None
+    # The node without its batch pods, which give way to all others.
+    services: Level | None = None
+
+    def level(self, *, with_batch: bool) -> Level | None:
+        return self.whole if with_batch else self.services
 
 
 class LoadTable:
-    """`used[resource]` is measured plus unseen load, and `limit[resource]` the most allowed."""
+    """`used[resource]` is measured plus unseen load, and `limit[resource]` the most allowed.
+
+    `used_by_services` leaves out batch pods.
+    """
 
     def __init__(self, nodes: NodeTable, pods_by_node: Mapping[str, Mapping[str, Pod]]) -> None:
         self._nodes = nodes
@@ -52,6 +67,7 @@ class LoadTable:
         # By node, the pods placed since its reading, which can be added without a recount.
         self._arrivals: dict[str, list[Pod]] = {}
         self.used = nodes.new_columns()
+        self.used_by_services = nodes.new_columns()
         self.limit = nodes.new_columns()
         self._facts = nodes.new_columns()
 
@@ -110,7 +126,7 @@ class LoadTable:
         while self._arrivals:
             name, pods = self._arrivals.popitem()
             if name not in self._outdated and (earlier := self._readings.get(name)):
-                reading = _read(earlier.threshold, earlier.load, pods, earlier)
+                reading = _with_pods(earlier, pods, self._is_batch)
                 fell |= self._store(name, self._nodes.row_of[name], reading)
         while self._outdated:
             name = self._outdated.pop()
@@ -124,20 +140,30 @@ class LoadTable:
     def _refresh_row(self, name: str, row: int) -> bool:
         threshold = self._governing.get(name) or self._govern(name, row)
         pods = self._pods_by_node.get(name, {}).values()
-        return self._store(name, row, _read(threshold, self._loads.get(name), pods))
+        reading = _start(threshold, self._loads.get(name))
+        return self._store(name, row, _with_pods(reading, pods, self._is_batch))
+
+    def _is_batch(self, pod: Pod) -> bool:
+        node = self._nodes.nodes[self._nodes.row_of[pod.node_name]]
+        return classify(self._policies, pod, node.labels).is_batch
 
     def _store(self, name: str, row: int, reading: Reading) -> bool:
         self._readings[name] = reading
         self._nodes.touch(row)
         threshold, stale_at = reading.threshold, -math.inf
-        if reading.load and reading.aggregate:
+        if reading.load and reading.whole:
             stale_at = reading.load.sampled_at + (threshold.stale_after_seconds or math.inf)
         fell = stale_at < self.stale_at[row]
         self.stale_at[row] = stale_at
-        for index, resource in enumerate(LOAD_RESOURCES):
-            used = reading.measured[index] + reading.unseen[index]
-            fell = fell or used < self.used[resource][row]
-            self.used[resource][row] = used
+        for columns, level in (
+            (self.used, reading.whole),
+            (self.used_by_services, reading.services),
+        ):
+            for index, resource in enumerate(LOAD_RESOURCES):
+                used = level.measured[index] + level.unseen[index] if level else 0
+                column = columns[resource]
+                fell = fell or used < column.item(row)
+                column[row] = used
         return bool(fell)
 
     def _govern(self, name: str, row: int) -> Threshold:
@@ -161,15 +187,20 @@ def limit_percents(threshold: Threshold) -> dict[str, float | None]:
     return {"cpu": threshold.cpu_percent, "memory": threshold.memory_percent}
 
 
-def _read(
-    threshold: Threshold, load: NodeLoad | None, pods: Iterable[Pod], earlier: Reading | None = None
-) -> Reading:
-    """With an earlier reading of the same load, `pods` are only those placed since."""
+def _start(threshold: Threshold, load: NodeLoad | None) -> Reading:
+    """A reading of the samples alone."""
     aggregate = load.aggregates.get(threshold.aggregation) if load else None
     if load is None or aggregate is None:
-        return Reading(threshold, load, None, _NO_USAGE, _NO_USAGE)
-    measured = earlier.measured if earlier else aggregate
-    unseen_cpu_milli, unseen_memory_bytes = earlier.unseen if earlier else _NO_USAGE
+        return Reading(threshold, load)
+    services = load.service_aggregates.get(threshold.aggregation, aggregate)
+    return Reading(threshold, load, Level(aggregate, aggregate), Level(services, services))
+
+
+def _with_pods(reading: Reading, pods: Iterable[Pod], is_batch: Callable[[Pod], bool]) -> Reading:
+    """Add what the samples miss of these pods."""
+    threshold, load, whole, services = reading
+    if not (load and whole and services):
+        return reading
     for pod in pods:
         age_seconds = load.sampled_at - (pod.bound_at or 0)
         # A pod that the kubelet is still starting uses nothing yet, but is about to.
@@ -177,13 +208,22 @@ def _read(
         if age_seconds < _BIND_TIME_STEP_SECONDS or starting:
             expected = estimate_from_size(pod, threshold)
             seen = load.pods.get(pod.uid, _NO_USAGE)
-            unseen_cpu_milli += max(expected.cpu_milli - seen.cpu_milli, 0)
-            unseen_memory_bytes += max(expected.memory_bytes - seen.memory_bytes, 0)
+            missed = Usage(max(expected[0] - seen[0], 0), max(expected[1] - seen[1], 0))
             # The part that was taken off its estimate shows only in the present level.
-            is_measured_arrival = pod.uid in load.pods
+            is_measured = pod.uid in load.pods
+        elif age_seconds < _ARRIVAL_SECONDS:
+            missed, is_measured = _NO_USAGE, True
         else:
-            is_measured_arrival = age_seconds < _ARRIVAL_SECONDS
-        if is_measured_arrival and load.recent:
-            measured = Usage(*map(max, aggregate, load.recent))
-    unseen = Usage(unseen_cpu_milli, unseen_memory_bytes)
-    return Reading(threshold, load, aggregate, measured, unseen)
+            continue
+        whole = _raised(whole, missed, load.recent if is_measured else None)
+        if not is_batch(pod):
+            recent = load.service_recent or load.recent
+            services = _raised(services, missed, recent if is_measured else None)
+    return Reading(threshold, load, whole, services)
+
+
+def _raised(level: Level, missed: Usage, recent: Usage | None) -> Level:
+    aggregate, measured, unseen = level
+    if recent:
+        measured = Usage(*map(max, aggregate, recent))
+    return Level(aggregate, measured, Usage(unseen[0] + missed[0], unseen[1] + missed[1]))

@@ -20,6 +20,8 @@ class _Projection:
     fresh: Mask
     all_fresh: bool
     estimates: tuple[Usage, ...]
+    # Only a batch pod is judged on a node's batch load: others push that aside.
+    with_batch: bool
     load: dict[str, Floats]
 
 
@@ -79,7 +81,8 @@ class LoadAwareScheduling(Plugin):
 
     def score_key(self, cycle: Cycle) -> Hashable:
         projection = self._project(cycle)
-        return projection.estimates, projection.all_fresh or projection.fresh.tobytes()
+        fresh = projection.all_fresh or projection.fresh.tobytes()
+        return projection.estimates, projection.with_batch, fresh
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats:
         projection = self._project(cycle)
@@ -111,9 +114,11 @@ class LoadAwareScheduling(Plugin):
             fresh = table.fresh(cycle.now)
             all_fresh = int(np.count_nonzero(fresh)) == len(fresh)
             estimates = table.estimates(cycle.pod)
-            projection = cycle.state[self.name] = _Projection(fresh, all_fresh, estimates, {})
+            with_batch = cycle.standing.is_batch
+            projection = _Projection(fresh, all_fresh, estimates, with_batch, {})
+            cycle.state[self.name] = projection
             for resource, expected in zip(LOAD_RESOURCES, table.by_node(estimates), strict=True):
-                used = table.used[resource]
+                used = (table.used if with_batch else table.used_by_services)[resource]
                 if not all_fresh:
                     used = np.where(fresh, used, cycle.nodes.scored_requested[resource])
                 projection.load[resource] = used + expected
@@ -148,18 +153,23 @@ class LoadAwareScheduling(Plugin):
 
     def _describe(self, cycle: Cycle, row: int, resource: str) -> str:
         node = cycle.nodes.nodes[row]
-        threshold, load, aggregate, measured, unseen = cycle.cluster.load.reading(node.name)
-        assert load and aggregate
+        reading, projection = cycle.cluster.load.reading(node.name), self._project(cycle)
+        threshold, load = reading.threshold, reading.load
+        level = reading.level(with_batch=projection.with_batch)
+        assert load and level
+        aggregate, measured, unseen = level
         index = LOAD_RESOURCES.index(resource)
         to_percent = 100 / (node.allocatable.get(resource) or np.inf)
         window = format_duration(load.window_seconds)
         text = f"{resource} {threshold.aggregation} over {window} is "
         text += f"{aggregate[index] * to_percent:.1f}%"
+        if load.service_aggregates and not projection.with_batch:
+            text += " without batch pods"
         if measured[index] > aggregate[index]:
             text += f", {measured[index] * to_percent:.1f}% now"
         if unseen[index]:
             text += f", {(measured[index] + unseen[index]) * to_percent:.1f}% with pods just bound"
-        projected = self._project(cycle).load[resource].item(row)
+        projected = projection.load[resource].item(row)
         limit = limit_percents(threshold)[resource]
         allowed = "no limit" if limit is None else f"limit {limit:g}%"
         return (

@@ -22,12 +22,16 @@ from scheduling.selectors import LabelSelector
 
 AGGREGATIONS = ("avg", "p50", "p90", "p95", "p99", "max")
 QOS_CLASSES = ("LSE", "LSR", "LS", "BE")
+BANDS = ("prod", "mid", "batch", "free")
+NUMA_POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
 DEFAULT_SCHEDULER_NAME = "loadline-scheduler"
 KUBE_SCHEDULER_NAME = "default-scheduler"
 
 _ALL = LabelSelector()
 _PRIORITY = Integer(-(2**31), 2**31 - 1)
 _PRIORITY_HELP = "Where several match, the highest wins, then the first name; default always loses."
+_RATE = Integer(2, 2**40)
+_IO_HELP = "The most that one pod may do on each disk."
 _SELECTOR_HELP = "A label selector. Empty selects all."
 
 
@@ -66,6 +70,31 @@ class Threshold:
         "relaxAfter", Duration("1s", "7d"), 600, "Relax after",
         "A pod refused this long for load alone takes the coolest node that fits.",
         section="Fallbacks")
+    reclaim_cpu_percent: float | None = setting(
+        "reclaim.cpu", Percent(), None, "Reclaim CPU up to",
+        "What services leave unused below this percent of capacity is offered to batch pods.",
+        section="Batch capacity")
+    reclaim_memory_percent: float | None = setting(
+        "reclaim.memory", Percent(), None, "Reclaim memory up to",
+        "The same for memory.", section="Batch capacity")
+    suppress_cpu_percent: float | None = setting(
+        "suppress.cpu", Percent(), None, "Suppress batch at",
+        "Batch pods are squeezed to hold the node at this percent of its CPUs.",
+        section="Protecting services")
+    suppress_min_cpu_percent: float | None = setting(
+        "suppress.minCpu", Percent(low=0), None, "Always leave batch",
+        "Percent of the node's CPUs that suppression never takes from batch pods.",
+        section="Protecting services")
+    evict_memory_percent: float | None = setting(
+        "evict.memory", Percent(), None, "Evict batch at memory",
+        "Batch pods are evicted while the node uses more than this percent of allocatable.",
+        section="Protecting services")
+    evict_cpu_percent: float | None = setting(
+        "evict.cpu", Percent(), None, "Evict batch at CPU",
+        "The same for CPU, once it has lasted.", section="Protecting services")
+    evict_for_seconds: int = setting(
+        "evict.for", Duration("1s", "1h"), 300, "CPU pressure must last",
+        "How long CPU must stay over its eviction limit.", section="Protecting services")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +117,41 @@ class QoSPolicy:
     cpu_weight: int | None = setting(
         "cpu.weight", Integer(1, 10000), None, "CPU weight",
         "The pod's cgroup v2 cpu.weight, 1 to 10000, written in enforce mode. "
-        "Without it the kubelet's value stays.", section="Service")
+        "Without it the kubelet's value stays.", section="CPU")
+    band: str | None = setting(
+        "band", Choice(BANDS), None, "Priority band",
+        "Lower bands are evicted first. Without it BE is batch and the rest are prod.",
+        section="Service")
+    cpu_burst_percent: int | None = setting(
+        "cpu.burstPercent", Integer(0, 100), None, "CPU burst (%)",
+        "Unused quota, up to this percent of the CPU limit, is kept for a spike.", section="CPU")
+    cpu_bind_policy: str = setting(
+        "cpu.bindPolicy", Choice(("packed", "spread")), "packed", "Pinned CPUs",
+        "For LSE and LSR: fill whole cores, or take one thread of each.", section="CPU")
+    numa: str = setting(
+        "numa", Choice(NUMA_POLICIES), "none", "NUMA policy",
+        "How strictly a pod is kept within NUMA zones.", section="CPU")
+    memory_protect_percent: float | None = setting(
+        "memory.protectPercent", Percent(low=0), None, "Protect",
+        "Percent of the request that is never reclaimed (memory.min).", section="Memory")
+    memory_prefer_percent: float | None = setting(
+        "memory.preferPercent", Percent(low=0), None, "Prefer",
+        "Percent of the request that is reclaimed last (memory.low).", section="Memory")
+    memory_throttle_percent: float | None = setting(
+        "memory.throttlePercent", Percent(), None, "Throttle at",
+        "Percent of the way from request to limit at which the pod is slowed (memory.high).",
+        section="Memory")
+    io_weight: int | None = setting(
+        "io.weight", Integer(1, 10000), None, "I/O weight",
+        "The pod's cgroup v2 io.weight, 1 to 10000.", section="Disk")
+    io_read_bytes_per_second: int | None = setting(
+        "io.readBytesPerSecond", _RATE, None, "Read bytes a second", _IO_HELP, section="Disk")
+    io_write_bytes_per_second: int | None = setting(
+        "io.writeBytesPerSecond", _RATE, None, "Write bytes a second", _IO_HELP, section="Disk")
+    io_read_iops: int | None = setting(
+        "io.readIops", Integer(2, 2**31), None, "Reads a second", _IO_HELP, section="Disk")
+    io_write_iops: int | None = setting(
+        "io.writeIops", Integer(2, 2**31), None, "Writes a second", _IO_HELP, section="Disk")
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,22 +235,16 @@ _KINDS = (
         summary="How loaded a node may be and still take a new pod.",
         icon="threshold",
         columns=("nodeSelector", "aggregation", "window", "cpu", "memory", "priority"),
-        not_enforced={"deschedule": (), "reclaim": (), "suppress": (), "evict": ()},
+        not_enforced={"deschedule": ()},
     ),
     Kind(
         QoSPolicy,
         plural="qos-policies",
         title="QoS policy",
         title_plural="QoS policies",
-        summary="The service class and CPU weight of the pods that it selects.",
+        summary="The service class and the CPU, memory and disk controls of the pods that it selects.",
         icon="sliders",
         columns=("class", "podSelector", "namespaces", "cpu.weight", "priority"),
-        not_enforced={
-            "cpu.burstPercent": (0,),
-            "memory.protectPercent": (0,),
-            "memory.throttlePercent": (),
-            "numa": ("none",),
-        },
     ),
     Kind(
         Tenant,

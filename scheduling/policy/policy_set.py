@@ -100,9 +100,8 @@ class PolicySet:
     def qos_class_of(
         self, namespace: str, pod_labels: Labels, node_labels: Labels | None
     ) -> str | None:
-        for label in _CLASS_LABELS:
-            if pod_labels.get(label) in QOS_CLASSES:
-                return pod_labels[label]
+        if labelled := labelled_class(pod_labels):
+            return labelled
         policy = self.qos_policy_for(namespace, pod_labels, node_labels)
         return policy.qos_class if policy else None
 
@@ -128,3 +127,10 @@ class PolicySet:
             for record in self.records(other.name)
             if getattr(record, each.attribute) == name
         ]
+
+
+def labelled_class(pod_labels: Labels) -> str | None:
+    for label in _CLASS_LABELS:
+        if pod_labels.get(label) in QOS_CLASSES:
+            return pod_labels[label]
+    return None

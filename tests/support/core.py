@@ -43,13 +43,13 @@ class Core:
     def remove(self, raw):
         self.scheduler.remove(raw["kind"], raw, self.now)
 
-    def report(self, node_name, *, cpu=0, memory=0, age=1, recent_cpu=None, pods=None):
+    def report(self, node_name, *, cpu=0, memory=0, age=1, recent_cpu=None, pods=None, **more):
         """Give a node this load, in percent of allocatable, sampled `age` seconds ago."""
         allocatable = self.cluster.node(node_name).allocatable
         usage = Usage(allocatable["cpu"] * cpu / 100, allocatable["memory"] * memory / 100)
         recent = usage._replace(cpu_milli=allocatable["cpu"] * (recent_cpu or cpu) / 100)
         aggregates = dict.fromkeys(AGGREGATIONS, usage)
-        load = NodeLoad(self.now - age, 18 * 3600, aggregates, recent, pods or {})
+        load = NodeLoad(self.now - age, 18 * 3600, aggregates, recent, pods or {}, **more)
         self.scheduler.set_load(node_name, load, self.now)
 
     def run(self, *, after=0, confirm=True):
