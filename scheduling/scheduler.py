@@ -163,15 +163,24 @@ class Scheduler:
         profile = self._profiles.get(pod.scheduler_name)
         if entry and pod.uid in self._reserved:
             entry.pod = pod
-        elif profile is None or any(each.pre_enqueue(pod) for each in profile.at["pre_enqueue"]):
+        elif profile is None or (sort_key := self._admit(pod, profile)) is None:
             self.queue.remove(pod.uid)
         elif entry and not anew and _spec_of(entry.pod) == _spec_of(pod):
             entry.pod = pod
         else:
             entry = entry or Entry(pod, ())
             entry.pod, entry.reported = pod, ("", 0)
-            entry.sort_key = profile.at["queue_sort"][0].queue_sort(pod, self.cluster)
+            entry.sort_key = sort_key
             self.queue.activate(entry)
+
+    def _admit(self, pod: Pod, profile: Profile) -> tuple[float, ...] | None:
+        """The pod's sort key, or None if it is to stay out of the queue until it changes."""
+        try:
+            if not any(each.pre_enqueue(pod) for each in profile.at["pre_enqueue"]):
+                return profile.at["queue_sort"][0].queue_sort(pod, self.cluster)
+        except Exception:
+            _logger.exception("A plugin failed while queueing %s", pod.key)
+        return None
 
     def _dequeue(self, uid: str, *, bound_to: str) -> None:
         self.queue.remove(uid)

@@ -112,9 +112,14 @@ class Kind:
         return self.record(name=name, revision=revision, **values)
 
     def default_spec(self) -> Spec:
+        """Every default spelled out, less the groups that are off until someone fills them."""
+        off = {
+            each.path.partition(".")[0] for each in self.settings.values() if each.default is None
+        }
         spec: Spec = {}
         for each in self.settings.values():
-            put(spec, each.path, each.default_raw)
+            if each.path.partition(".")[0] not in off:
+                put(spec, each.path, each.default_raw)
         return spec
 
     def schema(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduling.policy.definition import Kind, setting
+from scheduling.policy.errors import PolicyError
 from scheduling.policy.fields import Choice, Duration, Integer, NameList, Percent, Reference
 from scheduling.policy.names import check_namespace
 from scheduling.policy.profile_fields import (
@@ -95,6 +96,10 @@ class Threshold:
     evict_for_seconds: int = setting(
         "evict.for", Duration("1s", "1h"), 300, "CPU pressure must last",
         "How long CPU must stay over its eviction limit.", section="Protecting services")
+
+    def __post_init__(self) -> None:
+        if self.suppress_min_cpu_percent is not None and self.suppress_cpu_percent is None:
+            raise PolicyError({"suppress.minCpu": ["needs suppress.cpu; set both or neither"]})
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,7 +247,7 @@ _KINDS = (
         plural="qos-policies",
         title="QoS policy",
         title_plural="QoS policies",
-        summary="The service class and the CPU, memory and disk controls of the pods that it selects.",
+        summary="The class, and the CPU, memory and disk controls, of the pods it selects.",
         icon="sliders",
         columns=("class", "podSelector", "namespaces", "cpu.weight", "priority"),
     ),

@@ -60,6 +60,7 @@ def test_null_turns_a_limit_off_and_a_partial_group_keeps_its_defaults():
         ("Threshold", {"window": "8d"}, "window", "1m to 7d"),
         ("Threshold", {"window": 300}, "window", "not a duration"),
         ("Threshold", {"aggregation": "p98"}, "aggregation", "one of avg"),
+        ("Threshold", {"suppress": {"minCpu": 5}}, "suppress.minCpu", "needs suppress.cpu"),
         ("Threshold", {"evict": {"memory": 150}}, "evict.memory", "1 to 100"),
         ("Threshold", {"nodeSelector": {"a": "b"}}, "nodeSelector", "use matchLabels"),
         ("Threshold", {"nodeSelector": {"matchLabels": {"a": True}}}, "nodeSelector", "quotes"),
@@ -82,7 +83,7 @@ def test_a_bad_spec_is_refused_by_field(kind, spec, field, cause):
     ("kind", "spec"),
     [
         ("Threshold", {"deschedule": None, "nodeSelector": None}),
-        ("QoSPolicy", {"numa": "none", "memory": {}, "cpu": {"burstPercent": 0}}),
+        ("QoSPolicy", {"numa": "none", "memory": {}}),
         ("Tenant", {"parent": None, "weight": 1, "quota": {}}),
     ],
 )

@@ -215,6 +215,18 @@ def test_a_plugin_fault_stops_only_its_pod():
     assert core.cluster.requested("a")[2] == 1
 
 
+def test_a_fault_while_queueing_stops_only_its_pod():
+    class Faulty(Plugin):
+        name = "Faulty"
+
+        def pre_enqueue(self, pod):
+            return {"good": None}[pod.name]
+
+    core = core_with(Faulty())
+    core.add(pod("bad"), pod("good"))
+    assert list(core.run()) == ["good"]
+
+
 def test_a_large_clusters_record_is_bounded_and_leads_with_the_winner():
     core = Core(*(node(f"n{number}", unschedulable=number < 10) for number in range(100)))
     decision = core.place(pod("p"))
