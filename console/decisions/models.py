@@ -18,6 +18,15 @@ class Pod(models.Model):
     gates = models.TextField(blank=True, default="")
     cpu_request_milli = models.BigIntegerField(default=0)
     memory_request_bytes = models.BigIntegerField(default=0)
+    # Whole-pod totals by resource name: "cpu" in millicores, anything else in its own unit.
+    requests = models.JSONField(default=dict)
+    limits = models.JSONField(default=dict)
+    # The names in `limits` for which some container has no limit, so that the pod has none.
+    partial_limits = models.JSONField(default=list)
+    # Changes whenever a container is resized.
+    size = models.CharField(max_length=16, blank=True, default="")
+    # Only Loadline's and Koordinator's keys, and a static pod's hash.
+    annotations = models.JSONField(default=dict)
     created_at = models.FloatField(default=0)
     bound_at = models.FloatField(null=True)
     # Set once the pod has finished or was deleted.

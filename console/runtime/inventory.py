@@ -3,7 +3,8 @@
 import itertools
 import threading
 import time
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from django.db import transaction
@@ -15,6 +16,7 @@ from console.runtime.signals import inventory_changed, nodes_changed
 from scheduling.cluster import Cluster
 from scheduling.node import Node
 from scheduling.pod import Pod
+from scheduling.resources import Amounts, Resources
 
 T = TypeVar("T")
 _NodeState = tuple[Node, tuple[int, int, int]]
@@ -25,6 +27,9 @@ _MOST_ENDED_WAITING = 100_000
 _AUDIT_EVERY_SECONDS = 600
 # The API takes a request for 1e30 bytes, which a column, or a sum over it, does not.
 _LARGEST_AMOUNT = 2**53
+_KEPT_ANNOTATION_DOMAINS = ("loadline.dev", "koordinator.sh")
+_STATIC_POD_ANNOTATION = "kubernetes.io/config.mirror"
+_LONGEST_ANNOTATION = 8192
 
 _NODE_COLUMNS = (
     "name", "labels", "addresses", "ready", "unschedulable",
@@ -35,6 +40,7 @@ _NODE_COLUMNS = (
 _POD_COLUMNS = (
     "uid", "namespace", "name", "node_name", "phase", "scheduler_name", "labels", "workload",
     "priority", "gates", "cpu_request_milli", "memory_request_bytes",
+    "requests", "limits", "partial_limits", "size", "annotations",
     "created_at", "bound_at", "ended_at", "updated_at",
 )  # fmt: skip
 # A new leader sees every pod afresh, and must not move the times at which things happened.
@@ -197,6 +203,35 @@ def _node_row(node: Node, requested: tuple[int, int, int], now: float) -> tuple[
     )
 
 
+def _clamped(amounts: Amounts) -> dict[str, int]:
+    return {name: min(amount, _LARGEST_AMOUNT) for name, amount in amounts.items()}
+
+
+def _resource_columns(resources: Resources) -> tuple[str, str, str, str]:
+    requests, limits = (
+        json_text(_clamped(resources.requests)),
+        json_text(_clamped(resources.limits)),
+    )
+    # A limit that no container names was set on the pod as a whole.
+    partial = [
+        name
+        for name in resources.limits
+        if len({bool(each.limits.get(name)) for each in resources.containers}) > 1
+    ]
+    size = zlib.crc32(f"{requests}{limits}{resources.containers}".encode())
+    return requests, limits, json_text(partial), f"{size:08x}"
+
+
+def _kept_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in annotations.items()
+        if key == _STATIC_POD_ANNOTATION or key.partition("/")[0].endswith(_KEPT_ANNOTATION_DOMAINS)
+        # PostgreSQL cannot store NUL.
+        if len(value) <= _LONGEST_ANNOTATION and "\0" not in value
+    }
+
+
 def _pod_row(pod: Pod, deleted_at: float | None, now: float) -> tuple[Any, ...]:
     return (
         pod.uid,
@@ -210,6 +245,8 @@ def _pod_row(pod: Pod, deleted_at: float | None, now: float) -> tuple[Any, ...]:
         pod.priority,
         ", ".join(pod.gates),
         *_amounts(pod.requests.get("cpu", 0), pod.requests.get("memory", 0)),
+        *_resource_columns(pod.resources),
+        json_text(_kept_annotations(pod.annotations)),
         pod.created_at,
         (pod.bound_at or now) if pod.node_name else None,
         (pod.finished_at or deleted_at or now) if pod.finished else deleted_at,
