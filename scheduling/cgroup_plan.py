@@ -1,12 +1,32 @@
 """What a node's pods should get, as intent. The node's agent maps it to cgroup files."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from scheduling.policy import PolicySet, QoSPolicy
+from scheduling.cgroup_controls import Controls, kept_limits, policy_controls
+from scheduling.cgroup_cpusets import Cpusets, plan_cpusets
+from scheduling.classes import Standing, classify
+from scheduling.numa import format_cpu_list
+from scheduling.policy import PolicySet, QoSPolicy, Threshold
+from scheduling.policy.kinds import DEFAULT_SCHEDULER_NAME
+from scheduling.resources import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY, Amounts
 
-__all__ = ["NodePlan", "PodIntent", "PodOnNode", "plan_node"]
+__all__ = ["STATIC_POD_HASH", "NodePlan", "NodeShape", "PodIntent", "PodOnNode", "plan_node"]
+
+STATIC_POD_HASH = "kubernetes.io/config.mirror"
+_HASH = re.compile(r"[0-9a-f]{32}")
+_RECLAIMED = frozenset((BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY))
+
+
+@dataclass(frozen=True, slots=True)
+class NodeShape:
+    labels: Mapping[str, str]
+    memory_allocatable_bytes: int = 0
+    # The NUMA zone of each CPU; empty until the node's agent has reported them.
+    cpu_zones: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,22 +37,40 @@ class PodOnNode:
     namespace: str
     name: str
     labels: Mapping[str, str]
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    priority: int = 0
+    requests: Amounts = field(default_factory=dict)
+    limits: Amounts = field(default_factory=dict)
+    # The names in `limits` for which some container has no limit.
+    partial_limits: Collection[str] = ()
+    # Changes when the pod is resized, which tells the agent that the kubelet wrote new values.
+    size: str = ""
+    scheduler_name: str = ""
+    bound_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class PodIntent:
     pod: PodOnNode
-    qos_class: str | None
-    policy: QoSPolicy
-    controls: Mapping[str, int]
+    standing: Standing
+    policy: QoSPolicy | None
+    controls: Controls
+    # A static pod's cgroup is named after its manifest's hash, not its mirror's UID.
+    cgroup_uid: str | None = None
+    # Why the pinning that the pod claims is not carried out.
+    pinning_fault: str | None = None
 
     def to_json(self) -> dict[str, Any]:
+        optional = {"cgroupUid": self.cgroup_uid, "pinningFault": self.pinning_fault}
         return {
             "namespace": self.pod.namespace,
             "name": self.pod.name,
-            "class": self.qos_class,
-            "policy": {"name": self.policy.name, "revision": self.policy.revision},
-            "controls": dict(self.controls),
+            "class": self.standing.qos_class,
+            "batch": self.standing.is_batch,
+            "policy": self.policy and {"name": self.policy.name, "revision": self.policy.revision},
+            "size": self.pod.size,
+            "controls": self.controls,
+            **{key: text for key, text in optional.items() if text},
         }
 
 
@@ -42,26 +80,70 @@ class NodePlan:
 
     mode: str
     pods: tuple[PodIntent, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # The Threshold that the settings come from, if any do.
+    threshold: Threshold | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {"mode": self.mode, "pods": {each.pod.uid: each.to_json() for each in self.pods}}
+        pods = {each.pod.uid: each.to_json() for each in self.pods}
+        return {"mode": self.mode, "settings": dict(self.settings), "pods": pods}
 
 
-def plan_node(
-    policies: PolicySet, node_labels: Mapping[str, str], pods: Iterable[PodOnNode]
-) -> NodePlan:
-    """Pods that no policy sets anything for are left out, and so never touched."""
+def plan_node(policies: PolicySet, node: NodeShape, pods: Sequence[PodOnNode]) -> NodePlan:
+    """Pods for which nothing is wanted are left out."""
+    managed = [
+        (pod, standing)
+        for pod in pods
+        if (standing := classify(policies, pod, node.labels)).qos_class
+        or not _RECLAIMED.isdisjoint(pod.requests)
+    ]
+    hashes = _static_hashes(pods)
     if policies.mode != "enforce":
-        return NodePlan(policies.mode)
+        limited = (
+            PodIntent(pod, standing, None, limits, hashes.get(pod.uid))
+            for pod, standing in managed
+            if (limits := kept_limits(pod))
+        )
+        return NodePlan(policies.mode, tuple(limited))
+
+    names = {each.scheduler_name for each in policies.records("SchedulerProfile")}
+    cpusets = plan_cpusets(managed, node.cpu_zones, names | {DEFAULT_SCHEDULER_NAME})
     intents = []
-    for pod in pods:
-        policy = policies.qos_policy_for(pod.namespace, pod.labels, node_labels)
-        if policy is not None and (controls := _controls_of(policy)):
-            qos_class = policies.qos_class_of(pod.namespace, pod.labels, node_labels)
-            intents.append(PodIntent(pod, qos_class, policy, controls))
-    return NodePlan(policies.mode, tuple(intents))
+    for pod, standing in managed:
+        controls = (
+            kept_limits(pod)
+            | policy_controls(pod, standing, node.memory_allocatable_bytes)
+            | cpusets.controls.get(pod.uid, {})
+        )
+        fault = cpusets.faults.get(pod.uid)
+        if controls or fault:
+            cgroup_uid = hashes.get(pod.uid)
+            intents.append(PodIntent(pod, standing, standing.policy, controls, cgroup_uid, fault))
+    threshold = policies.threshold_for(node.labels)
+    settings = _settings(threshold, cpusets)
+    source = threshold if "suppress" in settings else None
+    return NodePlan(policies.mode, tuple(intents), settings, source)
 
 
-def _controls_of(policy: QoSPolicy) -> dict[str, int]:
-    wanted = {"cpuWeight": policy.cpu_weight}
-    return {control: value for control, value in wanted.items() if value is not None}
+def _settings(threshold: Threshold, cpusets: Cpusets) -> dict[str, Any]:
+    held = {"exclusiveCpus": cpusets.exclusive, "reservedCpus": cpusets.reserved}
+    settings: dict[str, Any] = {key: format_cpu_list(cpus) for key, cpus in held.items() if cpus}
+    if threshold.suppress_cpu_percent is not None:
+        settings["suppress"] = {
+            "cpuPercent": threshold.suppress_cpu_percent,
+            "minPercent": threshold.suppress_min_cpu_percent or 0,
+        }
+    return settings
+
+
+def _static_hashes(pods: Iterable[PodOnNode]) -> dict[str, str]:
+    """By UID. Anyone can write the annotation, so a name that two pods claim goes to neither."""
+    claims = {
+        pod.uid: pod.annotations.get(STATIC_POD_HASH) or pod.uid.replace("-", "") for pod in pods
+    }
+    counts = Counter(claims.values())
+    return {
+        uid: claim
+        for uid, claim in claims.items()
+        if claim != uid.replace("-", "") and counts[claim] == 1 and _HASH.fullmatch(claim)
+    }

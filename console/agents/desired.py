@@ -1,5 +1,6 @@
 """Keeps each node's desired config equal to what the policies and its pods call for."""
 
+import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,10 +12,12 @@ from console.agents.models import NodeConfig
 from console.decisions.models import Pod
 from console.nodes.models import Node
 from console.policies.store import current_policies
-from scheduling.cgroup_plan import NodePlan, PodOnNode, plan_node
+from scheduling.cgroup_plan import NodePlan, NodeShape, PodOnNode, plan_node
+from scheduling.numa import RESOURCE_STATUS
 
 _MAX_PASSES = 4
 _FORGET_AFTER_SECONDS = 24 * 3600
+_POD_COLUMNS = tuple(each.name for each in dataclasses.fields(PodOnNode))
 
 
 def refresh_configs(node_names: Sequence[str]) -> None:
@@ -36,8 +39,7 @@ def forget_departed_nodes() -> None:
 def _write_changed(node_names: Sequence[str]) -> list[str]:
     rows = NodeConfig.objects.filter(node_name__in=node_names)
     stored = {
-        name: (revision, plan)
-        for name, revision, plan in rows.values_list("node_name", "revision", "plan")
+        row[0]: row[1:] for row in rows.values_list("node_name", "revision", "plan", "policies")
     }
     now = time.time()
     changed, created = [], []
@@ -50,6 +52,11 @@ def _write_changed(node_names: Sequence[str]) -> list[str]:
             NodeConfig.objects.filter(pk=name, revision=revision).update(
                 revision=revision + 1, **fields
             )
+        elif stored[name][2] != fields["policies"]:
+            # A Threshold's new revision that changes nothing for the agent.
+            NodeConfig.objects.filter(pk=name, revision=stored[name][0]).update(
+                policies=fields["policies"]
+            )
         else:
             continue
         changed.append(name)
@@ -59,18 +66,30 @@ def _write_changed(node_names: Sequence[str]) -> list[str]:
 
 def _plan_nodes(node_names: Sequence[str]) -> dict[str, NodePlan]:
     policies = current_policies()
-    labels = dict(Node.objects.filter(name__in=node_names).values_list("name", "labels"))
+    nodes = Node.objects.filter(name__in=node_names)
+    rows = list(nodes.values_list("name", "labels", "memory_allocatable_bytes"))
     pods: dict[str, list[PodOnNode]] = defaultdict(list)
-    if policies.qos_policies:
-        # Without a node's labels no node selector can be judged, so its pods are left alone.
-        live = Pod.objects.filter(node_name__in=list(labels), ended_at=None)
-        for node_name, uid, namespace, name, pod_labels in live.values_list(
-            "node_name", "uid", "namespace", "name", "labels"
-        ):
-            pods[node_name].append(PodOnNode(uid, namespace, name, pod_labels))
-    return {name: plan_node(policies, labels.get(name, {}), pods[name]) for name in node_names}
+    live = Pod.objects.filter(node_name__in=[name for name, _, _ in rows], ended_at=None)
+    for node_name, *columns in live.values_list("node_name", *_POD_COLUMNS):
+        pods[node_name].append(PodOnNode(*columns))
+    # Without a node's labels no node selector can be judged, so an unlisted node is left alone.
+    plans = dict.fromkeys(node_names, NodePlan(policies.mode))
+    for name, labels, memory_bytes in rows:
+        shape = NodeShape(labels, memory_bytes, _cpu_zones(name, pods[name]))
+        plans[name] = plan_node(policies, shape, pods[name])
+    return plans
+
+
+def _cpu_zones(node_name: str, pods: Sequence[PodOnNode]) -> dict[int, int]:
+    if not any(RESOURCE_STATUS in pod.annotations for pod in pods):
+        return {}
+    from console.topology.store import topology_of
+
+    topology = topology_of(node_name)
+    return {cpu.id: cpu.zone for cpu in topology.cpus} if topology else {}
 
 
 def _policies_in(plan: NodePlan) -> list[dict[str, Any]]:
-    used = sorted({(intent.policy.name, intent.policy.revision) for intent in plan.pods})
-    return [{"kind": "QoSPolicy", "name": name, "revision": revision} for name, revision in used]
+    records = (plan.threshold, *(intent.policy for intent in plan.pods))
+    used = sorted({(type(each).__name__, each.name, each.revision) for each in records if each})
+    return [{"kind": kind, "name": name, "revision": revision} for kind, name, revision in used]

@@ -13,6 +13,7 @@ from console.decisions.models import Pod as PodRow
 from console.nodes.models import Node as NodeRow
 from console.runtime.bulk_sql import insert_rows, json_text
 from console.runtime.signals import inventory_changed, nodes_changed
+from scheduling.cgroup_plan import STATIC_POD_HASH
 from scheduling.cluster import Cluster
 from scheduling.node import Node
 from scheduling.pod import Pod
@@ -28,7 +29,6 @@ _AUDIT_EVERY_SECONDS = 600
 # The API takes a request for 1e30 bytes, which a column, or a sum over it, does not.
 _LARGEST_AMOUNT = 2**53
 _KEPT_ANNOTATION_DOMAINS = ("loadline.dev", "koordinator.sh")
-_STATIC_POD_ANNOTATION = "kubernetes.io/config.mirror"
 _LONGEST_ANNOTATION = 8192
 
 _NODE_COLUMNS = (
@@ -226,7 +226,7 @@ def _kept_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
     return {
         key: value
         for key, value in annotations.items()
-        if key == _STATIC_POD_ANNOTATION or key.partition("/")[0].endswith(_KEPT_ANNOTATION_DOMAINS)
+        if key == STATIC_POD_HASH or key.partition("/")[0].endswith(_KEPT_ANNOTATION_DOMAINS)
         # PostgreSQL cannot store NUL.
         if len(value) <= _LONGEST_ANNOTATION and "\0" not in value
     }
