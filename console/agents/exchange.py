@@ -7,6 +7,7 @@ import msgspec
 from django.db.models import F
 from django.db.models.functions import Greatest
 
+from console.agents.activity import ActivityPart, record_activity
 from console.agents.desired import refresh_configs
 from console.agents.models import NodeConfig
 from console.agents.signing import sign, signing_key
@@ -49,6 +50,7 @@ class _AgentPart(msgspec.Struct):
     errors: Annotated[list[_Sentence], msgspec.Meta(max_length=50)] = []
     controls: Annotated[list[_ControlState], msgspec.Meta(max_length=10_000)] = []
     facts: Annotated[dict[_Word, _Sentence], msgspec.Meta(max_length=50)] = {}
+    activity: ActivityPart | None = None
 
 
 def check_agent_part(part: object) -> None:
@@ -106,6 +108,7 @@ def _record(config: NodeConfig, part: _AgentPart, remote_address: str) -> None:
             "delivered_revision": 0,
         }
     NodeConfig.objects.filter(pk=config.pk).update(**fields)
+    record_activity(config.node_name, part.activity, time.time())
 
 
 def _is_from_lost_history(received: _ConfigId, config: NodeConfig) -> bool:

@@ -31,3 +31,35 @@ class NodeConfig(models.Model):
 
     def __str__(self) -> str:
         return f"{self.node_name} at revision {self.revision}"
+
+
+class ActivityHour(models.Model):
+    """One node's points in one hour, as lists in the order of `activity.Point`."""
+
+    node_name = models.CharField(max_length=253)
+    start = models.BigIntegerField(db_index=True)
+    points = models.JSONField(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["node_name", "start"], name="activity_hour")]
+
+    def __str__(self) -> str:
+        return f"{self.node_name} from {self.start}"
+
+
+class Throttle(models.Model):
+    """One spell in which a node's batch pods were held back."""
+
+    node_name = models.CharField(max_length=253)
+    started_at = models.FloatField()
+    until = models.FloatField(db_index=True)
+    ongoing = models.BooleanField()
+    figures = models.JSONField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["node_name", "started_at"], name="throttle_start")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.node_name} from {self.started_at}"

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from console.agents import desired, push
+from console.agents import activity, desired, push
 from console.background import enqueue, every
 from console.celery import app
 from console.nodes.models import Node
@@ -42,9 +42,15 @@ def sweep_configs() -> None:
     reconcile_configs(heard_since=time.time() - _RETRY_WHILE_HEARD_SECONDS)
 
 
+@app.task
+def prune_activity() -> None:
+    activity.prune_activity(time.time())
+
+
 def _batches(names: Sequence[str], size: int) -> Iterator[list[str]]:
     for start in range(0, len(names), size):
         yield list(names[start : start + size])
 
 
 every(60, sweep_configs)
+every(3600, prune_activity)

@@ -1,0 +1,150 @@
+"""Stores the `activity` part of reports, and reads it back."""
+
+from collections import defaultdict
+from typing import Annotated, Any
+
+import msgspec
+from django.db.models import QuerySet
+
+from console.agents.models import ActivityHour, Throttle
+
+KEPT_SECONDS = 7 * 86_400
+POINT_SECONDS = 30
+SERIES = (
+    "allowanceCores",
+    "batchCores",
+    "pressurePercent",
+    "batchThrottledPercent",
+    "serviceThrottledPercent",
+)
+_HOUR_SECONDS = 3600
+_CLOCK_LEAD_SECONDS = 300
+_MOST_STEPS = 360
+_SILENT_AFTER_SECONDS = 600
+
+_Figure = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+_Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+_Word = Annotated[str, msgspec.Meta(pattern=r"\A[a-z]{1,32}\Z")]
+
+
+class Point(msgspec.Struct, array_like=True):
+    time: _Time
+    allowance_cores: _Figure | None
+    batch_cores: _Figure | None
+    pressure_percent: _Figure | None
+    batch_throttled_percent: _Figure | None
+    service_throttled_percent: _Figure | None
+
+
+class _Throttle(msgspec.Struct, rename="camel"):
+    started_at: _Time
+    until: _Time
+    ongoing: bool
+    cause: _Word
+    control: _Word
+    node_cores: _Figure
+    service_cores: _Figure
+    batch_cores: _Figure
+    allowance_cores: _Figure
+    lowest_allowance_cores: _Figure
+    pressure_percent: _Figure | None = None
+    last_allowance_cores: _Figure | None = None
+    last_batch_cores: _Figure | None = None
+
+
+class ActivityPart(msgspec.Struct):
+    points: Annotated[list[Point], msgspec.Meta(max_length=3000)] = []
+    throttles: Annotated[list[_Throttle], msgspec.Meta(max_length=100)] = []
+
+
+def record_activity(node_name: str, part: ActivityPart | None, now: float) -> None:
+    """Agents repeat what is recent, so only what is new is written."""
+    if part is not None:
+        oldest, newest = now - KEPT_SECONDS, now + _CLOCK_LEAD_SECONDS
+        _record_points(node_name, [each for each in part.points if oldest <= each.time <= newest])
+        throttles = [each for each in part.throttles if oldest <= each.until <= newest]
+        _record_throttles(node_name, throttles)
+
+
+def prune_activity(now: float) -> None:
+    ActivityHour.objects.filter(start__lt=now - KEPT_SECONDS - _HOUR_SECONDS).delete()
+    Throttle.objects.filter(until__lt=now - KEPT_SECONDS).delete()
+
+
+def activity_series(node_name: str, window_seconds: float, now: float) -> list[dict[str, Any]]:
+    """Means over even steps, with None where the agent gave no figure."""
+    step = POINT_SECONDS * int(-(-window_seconds // (POINT_SECONDS * _MOST_STEPS)))
+    since = int(now - window_seconds) // step * step
+    hours = ActivityHour.objects.filter(node_name=node_name, start__gt=since - _HOUR_SECONDS)
+    steps = defaultdict(list)
+    for points in hours.values_list("points", flat=True):
+        for at, *figures in points:
+            steps[at // step * step].append(figures)
+    return [
+        {"time": start}
+        | {name: _mean([row[column] for row in steps[start]]) for column, name in enumerate(SERIES)}
+        for start in range(since, int(now) + 1, step)
+    ]
+
+
+def throttles_of(node_name: str) -> QuerySet[Throttle]:
+    return Throttle.objects.filter(node_name=node_name).order_by("-started_at")
+
+
+def throttle_json(throttle: Throttle, now: float) -> dict[str, Any]:
+    state = "ended"
+    if throttle.ongoing:
+        state = "ongoing" if now - throttle.until < _SILENT_AFTER_SECONDS else "unknown"
+    times = {"startedAt": throttle.started_at, "until": throttle.until}
+    return times | {"state": state} | dict(throttle.figures)
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return round(sum(known) / len(known), 3) if known else None
+
+
+def _record_points(node_name: str, points: list[Point]) -> None:
+    hours: dict[int, dict[int, list[float | None]]] = defaultdict(dict)
+    for point in points:
+        at = int(point.time) // POINT_SECONDS * POINT_SECONDS
+        hours[at - at % _HOUR_SECONDS][at] = [at, *msgspec.structs.astuple(point)[1:]]
+    rows = ActivityHour.objects.filter(node_name=node_name, start__in=list(hours))
+    stored = dict(rows.values_list("start", "points"))
+    changed = []
+    for start, reported in hours.items():
+        known = {point[0]: point for point in stored.get(start, ())}
+        if reported.keys() - known.keys():
+            merged = [point for _, point in sorted((reported | known).items())]
+            changed.append(ActivityHour(node_name=node_name, start=start, points=merged))
+    ActivityHour.objects.bulk_create(
+        changed,
+        update_conflicts=True,
+        unique_fields=["node_name", "start"],
+        update_fields=["points"],
+    )
+
+
+def _record_throttles(node_name: str, throttles: list[_Throttle]) -> None:
+    reported = {each.started_at: each for each in throttles}
+    rows = Throttle.objects.filter(node_name=node_name)
+    known = rows.filter(started_at__in=list(reported)) | rows.filter(ongoing=True)
+    stored = {row[0]: row[1:] for row in known.values_list("started_at", "until", "ongoing")}
+    # An agent that no longer knows a spell has been stopped since, which ended it.
+    if forgotten := stored.keys() - reported.keys():
+        rows.filter(started_at__in=forgotten).update(ongoing=False)
+    changed = []
+    for started_at, throttle in reported.items():
+        if stored.get(started_at) != (throttle.until, throttle.ongoing):
+            figures = msgspec.to_builtins(throttle)
+            del figures["startedAt"]
+            state = {"until": figures.pop("until"), "ongoing": figures.pop("ongoing")}
+            changed.append(
+                Throttle(node_name=node_name, started_at=started_at, figures=figures, **state)
+            )
+    Throttle.objects.bulk_create(
+        changed,
+        update_conflicts=True,
+        unique_fields=["node_name", "started_at"],
+        update_fields=["until", "ongoing", "figures"],
+    )
