@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from console import environment
+from console.webhook.names import INJECTION_LABEL
 
 _PACKAGE_DIR = Path(__file__).resolve().parent
 
@@ -19,6 +20,8 @@ DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 SIMULATED = os.environ.get("LOADLINE_SIMULATED") == "1"
 KUBECONFIG = os.environ.get("LOADLINE_KUBECONFIG") or None
 ADMIN_TOKEN = os.environ.get("LOADLINE_ADMIN_TOKEN") or None
+WEBHOOK_URL = os.environ.get("LOADLINE_WEBHOOK_URL") or None
+INJECTION_LABELS = (os.environ.get("LOADLINE_INJECTION_LABELS") or INJECTION_LABEL).split()
 
 DEBUG = False
 SECRET_KEY = environment.secret_key(DATA_DIR)
@@ -39,9 +42,13 @@ INSTALLED_APPS = [
     "console.decisions",
     "console.usage",
     "console.agents",
+    "console.topology",
     "console.reports",
     "console.runtime",
     "console.extenders",
+    "console.overcommit",
+    "console.webhook",
+    "console.evictions",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

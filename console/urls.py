@@ -11,9 +11,13 @@ _APPS = [
     "decisions",
     "usage",
     "agents",
+    "topology",
     "reports",
     "runtime",
     "extenders",
+    "overcommit",
+    "webhook",
+    "evictions",
     "policies",
 ]
 _MODULES = [import_module(f"console.{app}.urls") for app in _APPS]

@@ -4,6 +4,7 @@ import gc
 import os
 import socket
 import warnings
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -13,23 +14,44 @@ from django.db import connections
 from gunicorn.app.base import BaseApplication
 
 from console.cli.supervisor import Supervisor
+from console.webhook.endpoint import parse_url
 
 _WEB_THREADS = 8
 _WORKER_THREADS = 4
 _SHARED_MODULES = ["console.wsgi", "console.urls", "celery.apps.worker", "celery.beat"]
 
 
-def run(listener: socket.socket, web_workers: int) -> None:
+def run(
+    listener: socket.socket, web_workers: int, webhook_listener: socket.socket | None = None
+) -> None:
     """Supervise every service until a signal says stop."""
     _load_shared_code()
-    Supervisor(
-        {
-            "scheduler": partial(_run_worker, listener, "scheduler", "scheduler", threads=1),
-            "web": partial(_run_web, listener, web_workers),
-            "worker": partial(_run_worker, listener, "worker", "celery", threads=_WORKER_THREADS),
-            "beat": partial(_run_beat, listener),
+    services: dict[str, Callable[[], None]] = {
+        "scheduler": partial(_run_worker, listener, "scheduler", "scheduler", threads=1),
+        "web": partial(_run_web, listener, web_workers),
+        "worker": partial(_run_worker, listener, "worker", "celery", threads=_WORKER_THREADS),
+        "beat": partial(_run_beat, listener),
+    }
+    if webhook_listener:
+        services = {
+            name: partial(_run_without, webhook_listener, s) for name, s in services.items()
         }
-    ).run()
+        services["webhook"] = partial(
+            _run_without, listener, partial(_run_webhook, webhook_listener)
+        )
+    Supervisor(services).run()
+
+
+def _run_without(listener: socket.socket, service: Callable[[], None]) -> None:
+    """A service that is slow to stop must not keep another's port from the next start."""
+    listener.close()
+    service()
+
+
+def _run_webhook(listener: socket.socket) -> None:
+    from console.webhook.server import serve
+
+    serve(listener, parse_url(settings.WEBHOOK_URL or "").host)
 
 
 def _load_shared_code() -> None:

@@ -21,7 +21,7 @@ _ADMIN_NAME = "admin"
 _SET_UP_LOCK_ID = int.from_bytes(b"loadline")
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, port_option: str = "--port") -> socket.socket:
     """Take the port first and hold it, so that requests wait out a restart of the web server."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -33,7 +33,8 @@ def listen(host: str, port: int) -> socket.socket:
         if error.errno == errno.EADDRNOTAVAIL:
             raise BadInput(f"--host {host} is not an address of this machine") from None
         cause = os.strerror(error.errno or errno.EINVAL).lower()
-        raise Failure(f"cannot listen on {host} port {port} ({cause}): change --port") from None
+        fault = f"cannot listen on {host} port {port} ({cause}): change {port_option}"
+        raise Failure(fault) from None
 
 
 def load_django(data_dir: Path, host: str) -> None:

@@ -33,6 +33,19 @@ from console.cli.errors import BadInput, Failure
 @click.option(
     "--web-workers", type=click.IntRange(1, 64), default=2, help="Processes that serve HTTP."
 )
+@click.option(
+    "--webhook-url",
+    metavar="https://HOST:PORT",
+    help="Serve the admission webhook there, and register it.",
+)
+@click.option("--webhook-host", help="Address that the webhook listens on. Default: the URL's.")
+@click.option(
+    "--injection-label",
+    "injection_labels",
+    metavar="KEY",
+    multiple=True,
+    help="A namespace label that acts as loadline-injection does. May be repeated.",
+)
 def command(
     kubeconfig: Path | None,
     host: str,
@@ -41,9 +54,13 @@ def command(
     mode: str,
     policy: Path | None,
     web_workers: int,
+    webhook_url: str | None,
+    webhook_host: str | None,
+    injection_labels: tuple[str, ...],
 ) -> None:
     """Run the console, the scheduler and the workers on a real cluster."""
     from console.cli import data_folder, services, startup
+    from console.cli.webhook_options import open_webhook
     from console.environment import default_data_dir
     from console.policies.files import read_documents
     from scheduling.policy import PolicyError
@@ -52,6 +69,7 @@ def command(
         documents = read_documents(policy) if policy else []
     except PolicyError as error:
         raise BadInput(str(error)) from None
+    webhook_listener = open_webhook(webhook_url, webhook_host, list(injection_labels))
     listener = startup.listen(host, port)
     folder = data_folder.claim(data_dir or default_data_dir(), "up")
     os.environ.pop("LOADLINE_SIMULATED", None)
@@ -73,4 +91,4 @@ def command(
         except PolicyError as error:
             raise BadInput(f"{policy}: {error}") from None
         startup.announce("Loadline", listener, startup.admin_password(renew=False))
-    services.run(listener, web_workers)
+    services.run(listener, web_workers, webhook_listener)

@@ -17,7 +17,8 @@ _REMEMBERED_CHANGES = 2000
 def _collection_and_path(item: Raw) -> tuple[str, str]:
     version, metadata = item["apiVersion"], item["metadata"]
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
-    plural = f"{item['kind'].lower()}s"
+    kind = item["kind"].lower()
+    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
     scope = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
     return f"{root}/{plural}", f"{root}{scope}/{plural}/{metadata['name']}"
 

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from collections.abc import Callable
 
 from console.demo import objects
 from console.demo.cluster import PODS, SimulatedCluster
@@ -10,11 +11,14 @@ from console.demo.workloads import (
     DAY_SECONDS,
     DEPLOYMENTS,
     JOBS,
+    PINNED,
+    RENDERER,
     THUMBNAILER,
     TRAINER,
     TRANSCODER,
     stable_hash,
 )
+from console.runtime.cluster_api import Raw
 
 _FIRST_PODS_AGE_SECONDS = 9 * DAY_SECONDS
 _JOB_EVERY_SECONDS = 15
@@ -32,14 +36,17 @@ def populate(cluster: SimulatedCluster, now: float) -> None:
     cluster.put(objects.pod(TRANSCODER, "0", started_at, objects.HOT_NODE))
     cluster.put(objects.pod(THUMBNAILER, "0", started_at, objects.COOL_MEDIA_NODE))
     cluster.put(objects.pod(TRAINER, "0", started_at, objects.COOL_MEDIA_NODE))
+    cluster.put(objects.pod(RENDERER, str(now), now - 180, objects.HOT_NODE))
     chance = random.Random(0)
     requested_cores = {n: 0.0 for n in objects.NODE_NAMES if objects.pool_of(n) == "general"}
     for workload in DEPLOYMENTS:
-        if workload.pool != "general":
+        if workload.pool != "general" or workload in PINNED:
             continue
         candidates = list(requested_cores)
         for serial in range(workload.replicas):
-            name = min(chance.sample(candidates, 4), key=requested_cores.__getitem__)
+            name = min(
+                chance.sample(candidates, min(4, len(candidates))), key=requested_cores.__getitem__
+            )
             if workload.one_per_node:
                 candidates.remove(name)
             requested_cores[name] += workload.request_cores
@@ -53,7 +60,7 @@ def replace_missing_replicas(cluster: SimulatedCluster, now: float) -> None:
             cluster.put(objects.pod(workload, f"{serial}@{now}", now))
 
 
-def run_jobs(cluster: SimulatedCluster, now: float) -> None:
+def run_jobs(cluster: SimulatedCluster, now: float, admit: Callable[[Raw], Raw] = dict) -> None:
     """Jobs come and go by the clock, on a timetable that is the same in every run."""
     due = {}
     newest = int(now // _JOB_EVERY_SECONDS)
@@ -66,4 +73,4 @@ def run_jobs(cluster: SimulatedCluster, now: float) -> None:
         if objects.workload_of(pod) in JOBS and due.pop(pod["metadata"]["uid"], None) is None:
             cluster.remove(pod)
     for pod in due.values():
-        cluster.put(pod)
+        cluster.put(admit(pod))

@@ -3,13 +3,16 @@
 import uuid
 from datetime import UTC, datetime
 
-from console.demo.workloads import BY_NAME, Workload, stable_hash
+from console.demo.workloads import BY_NAME, GIB, Workload, stable_hash
 from console.runtime.cluster_api import Raw
+from scheduling.resources import BATCH_CPU, BATCH_MEMORY
 
 NODE_NAMES = tuple(f"node-{number:02}" for number in range(1, 25))
 HOT_NODE = "node-07"
 COOL_MEDIA_NODE = "node-08"
 STALE_NODE = "node-19"
+CGROUP_V1_NODE = "node-22"
+STATIC_CPU_NODE = "node-23"
 NODE_CORES = 32
 NODE_GIB = 128
 NUMA_ZONES = 2
@@ -48,6 +51,8 @@ def _identity(name: str) -> Raw:
 
 def namespace(name: str) -> Raw:
     metadata = _identity(name) | {"labels": {"kubernetes.io/metadata.name": name}}
+    if name == "shop-jobs":
+        metadata["labels"]["loadline-injection"] = "enabled"
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
@@ -69,6 +74,30 @@ def node(name: str) -> Raw:
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {}, "status": status}
 
 
+def topology() -> Raw:
+    """A socket a zone and two threads a core, numbered as Linux does: first threads first."""
+    core_count = NODE_CORES // 2
+    cpus = []
+    for cpu in range(NODE_CORES):
+        zone = cpu % core_count * NUMA_ZONES // core_count
+        cpus.append([cpu, cpu % core_count, zone, zone])
+    zone_bytes = NODE_GIB * GIB // NUMA_ZONES
+    return {"cpus": cpus, "memoryBytes": {str(zone): zone_bytes for zone in range(NUMA_ZONES)}}
+
+
+def _resources(workload: Workload) -> Raw:
+    cores, gib = workload.request_cores, workload.request_gib
+    if workload.uses_batch_resources:
+        amounts = {BATCH_CPU: f"{cores * 1000:g}", BATCH_MEMORY: f"{gib:g}Gi"}
+        return {"requests": amounts, "limits": amounts}
+    resources = {"requests": {"cpu": f"{cores:g}", "memory": f"{gib:g}Gi"}}
+    if workload.gpus:
+        resources["requests"][_GPU] = str(workload.gpus)
+    if factor := workload.limit_factor:
+        resources["limits"] = {"cpu": f"{cores * factor:g}", "memory": f"{gib * factor:g}Gi"}
+    return resources
+
+
 def pod(workload: Workload, serial: str, now: float, node_name: str | None = None) -> Raw:
     """The serial sets the pod's name and UID. With a node, the pod has run there since `now`."""
     labels = {"app": workload.name, "tier": workload.tier}
@@ -78,14 +107,11 @@ def pod(workload: Workload, serial: str, now: float, node_name: str | None = Non
         labels["pod-template-hash"] = template = f"{stable_hash(workload.name):08x}"
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet"}
         owner |= _identity(f"{workload.name}-{template}")
-    requests = {"cpu": f"{workload.request_cores:g}", "memory": f"{workload.request_gib:g}Gi"}
-    if workload.gpus:
-        requests[_GPU] = str(workload.gpus)
     spec: Raw = {
         "priority": workload.priority,
         "schedulerName": "loadline-scheduler",
         "nodeSelector": {"pool": workload.pool},
-        "containers": [{"name": workload.name, "resources": {"requests": requests}}],
+        "containers": [{"name": workload.name, "resources": _resources(workload)}],
     }
     if workload.one_per_node:
         term = {"labelSelector": {"matchLabels": {"app": workload.name}}, "topologyKey": _HOSTNAME}

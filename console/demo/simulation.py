@@ -4,12 +4,14 @@ import logging
 import threading
 import time
 from collections import deque
+from functools import partial
 
 from django.db import close_old_connections, connection
 
 from console.agents.status import config_status
 from console.decisions.models import Pod
 from console.demo import controllers
+from console.demo.admission import admitted
 from console.demo.agents import HISTORY_INTERVAL_SECONDS, SimulatedAgent
 from console.demo.cluster import SimulatedCluster
 from console.demo.objects import NODE_NAMES, STALE_NODE
@@ -75,7 +77,7 @@ class Simulation:
             self._pods_arrive_at = now + _LOAD_REACHES_SCHEDULER_SECONDS
         elif now >= self._pods_arrive_at:
             controllers.replace_missing_replicas(self.cluster, now)
-            controllers.run_jobs(self.cluster, now)
+            controllers.run_jobs(self.cluster, now, partial(admitted, self.cluster))
         self._run_agents(now)
 
     def _report_day(self, days_ago: int) -> None:

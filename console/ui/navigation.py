@@ -31,12 +31,14 @@ _ENTRIES = (
     _Entry("Cluster", "Overview", "overview", _CLUSTER, "overview"),
     _Entry("Cluster", "Nodes", "node", _CLUSTER, "node-list"),
     _Entry("Cluster", "Pods", "pod", _OWN, "pod-list"),
+    _Entry("Cluster", "Evictions", "evict", _OWN, "eviction-list"),
     _Entry("Cluster", "Capacity reports", "report", _OWN, "report-list"),
     *(
         _Entry("Policy", k.title_plural, k.icon, read_permission(k), "document-list", (k.plural,))
         for k in KINDS.values()
     ),
     _Entry("System", "Mode", "mode", _CLUSTER, "mode"),
+    _Entry("System", "Webhook", "webhook", _CLUSTER, "webhook"),
     _Entry("System", "API tokens", "key", Permission.ADMINISTER, "token-list"),
     _Entry("System", "API reference", "code", _OWN, "api-docs"),
 )

@@ -15,11 +15,12 @@ class UnsupportedConstraints(Plugin):
     wakes_on = Change.NONE
 
     def pre_filter(self, cycle: Cycle) -> Deny | None:
-        features = _unsupported(cycle.pod)
+        features = unsupported_features(cycle.pod)
         return Deny(f"{' and '.join(features)} are unsupported by Loadline") if features else None
 
 
-def _unsupported(pod: Pod) -> list[str]:
+def unsupported_features(pod: Pod) -> list[str]:
+    """The webhook asks this too, and leaves such a pod to kube-scheduler."""
     uses = {
         "resource claims (DRA)": pod.has_resource_claims,
         "gangs": _GANG_ANNOTATION in pod.annotations

@@ -63,6 +63,7 @@ class Installation:
         env=None,
         port=0,
         program=LOADLINE,
+        arguments=(),
     ):
         assert demo or kubeconfig, "name a kubeconfig, or the developer's own cluster is used"
         self.folder = Path(folder)
@@ -74,6 +75,7 @@ class Installation:
         self._log = self.folder / f"output-{secrets.token_hex(4)}.log"
         self._env = clean_environment(LOADLINE_ADMIN_TOKEN=self.token) | (env or {})
         self._command = [*program, "demo" if demo else "up", "--data-dir", self.data_dir]
+        self._command += arguments
         for option, value in (("--kubeconfig", kubeconfig), ("--mode", mode), ("--policy", policy)):
             if value:
                 self._command += [option, value]

@@ -1,0 +1,35 @@
+"""The webhook's options of `loadline up`."""
+
+import os
+import socket
+
+from console.cli import startup
+from console.cli.errors import BadInput
+from console.webhook.endpoint import parse_labels, parse_url
+
+
+def open_webhook(url: str | None, host: str | None, labels: list[str]) -> socket.socket | None:
+    """Check the options, take the port, and leave the settings in the environment."""
+    os.environ.update(LOADLINE_WEBHOOK_URL="", LOADLINE_INJECTION_LABELS="")
+    if url is None:
+        if labels or host:
+            option = "--injection-label" if labels else "--webhook-host"
+            raise BadInput(f"{option} does nothing without the webhook: add --webhook-url")
+        return None
+    try:
+        endpoint = parse_url(url)
+    except ValueError as error:
+        raise BadInput(f"--webhook-url {error}: write https://HOST:PORT") from None
+    try:
+        keys = parse_labels(labels)
+    except ValueError as error:
+        raise BadInput(f"--injection-label {error}") from None
+    os.environ.update(LOADLINE_WEBHOOK_URL=str(endpoint), LOADLINE_INJECTION_LABELS=" ".join(keys))
+    try:
+        return startup.listen(host or endpoint.host, endpoint.port, port_option="--webhook-url")
+    except BadInput:
+        option = f"--webhook-host {host}" if host else f"--webhook-url's host {endpoint.host}"
+        raise BadInput(
+            f"{option} is not an address of this machine: "
+            "name the one to listen on, as in --webhook-host 0.0.0.0"
+        ) from None

@@ -1,0 +1,1 @@
+"""The admission webhook, which hands the pods of labelled namespaces to Loadline."""

@@ -1,0 +1,47 @@
+from django.db import models
+
+
+class Authority(models.Model):
+    """A certificate authority that every replica signs its serving certificate with."""
+
+    certificate_pem = models.TextField()
+    # PKCS #8, under a password derived from the secret key.
+    encrypted_key_pem = models.TextField()
+    created_at = models.FloatField()
+    expires_at = models.FloatField()
+    # When the cluster was first told to trust it.
+    published_at = models.FloatField(null=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"authority {self.pk}"
+
+
+class Registration(models.Model):
+    """The one row in which the leader tells every replica what it found in the cluster."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    address = models.TextField(default="")
+    labels = models.JSONField(default=list)
+    namespaces = models.JSONField(default=list)
+    priority_classes = models.JSONField(default=dict)
+    default_priority_class = models.TextField(default="")
+    constrained_namespaces = models.JSONField(default=list)
+    checked_at = models.FloatField(default=0)
+    problem = models.TextField(default="")
+
+    def __str__(self) -> str:
+        return self.address
+
+
+class Outcome(models.Model):
+    """How many calls ended in one way."""
+
+    text = models.CharField(max_length=200, primary_key=True)
+    calls = models.BigIntegerField(default=0)
+    last_at = models.FloatField(default=0)
+
+    def __str__(self) -> str:
+        return self.text
