@@ -9,6 +9,8 @@ from django.http import Http404
 
 from console.accounts.access import Actor
 from console.decisions.models import Decision, Pod
+from console.evictions.models import SPENT, Eviction
+from console.evictions.queries import visible_evictions
 from console.ui.lists import FilterForm, choice_field, search_field, sort_field
 
 _Row = TypeVar("_Row", Pod, Decision)
@@ -101,6 +103,8 @@ class PodHistory:
     decisions: QuerySet[Decision]
     # The last decision about this very pod.
     latest: Decision | None
+    # The eviction that ended it, else the last one that was considered.
+    eviction: Eviction | None
 
 
 def history_of(actor: Actor, namespace: str, name: str) -> PodHistory:
@@ -113,6 +117,8 @@ def history_of(actor: Actor, namespace: str, name: str) -> PodHistory:
     pod = visible_pods(actor).filter(named).order_by(live_first, "-created_at").first()
     decisions = _visible(actor, Decision.objects.filter(named)).order_by(*_NEWEST_FIRST)
     latest = (decisions.filter(pod_uid=pod.uid) if pod else decisions).first()
-    if pod is None and latest is None:
+    evictions = visible_evictions(actor).filter(named, Q(pod_uid=pod.uid) if pod else Q())
+    eviction = evictions.filter(state__in=SPENT).first() or evictions.first()
+    if pod is None and latest is None and eviction is None:
         raise missing
-    return PodHistory(pod, decisions, latest)
+    return PodHistory(pod, decisions, latest, eviction)

@@ -6,7 +6,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from console.accounts.access import Permission, actor_of, page_requires
+from console.agents.enforcement import pod_controls, spelled
 from console.decisions.explanations import explanation_for
+from console.decisions.models import Pod
 from console.decisions.queries import (
     PodFilters,
     gate_message,
@@ -14,8 +16,11 @@ from console.decisions.queries import (
     visible_pods,
     with_reasons,
 )
+from console.decisions.resources import spelled_resources
+from console.nodes.models import Node
 from console.policies.store import current_policies
 from console.ui.lists import page_of
+from scheduling.classes import classify
 from scheduling.policy import KINDS
 
 _DECISIONS_PER_PAGE = 10
@@ -51,6 +56,15 @@ def _laid_out(explanation: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _pod_facts(pod: Pod) -> dict[str, Any]:
+    node_labels = Node.objects.filter(name=pod.node_name).values_list("labels", flat=True).first()
+    return {
+        "standing": classify(current_policies(), pod, node_labels),
+        "resources": spelled_resources(pod),
+        "controls": spelled(pod_controls(pod)),
+    }
+
+
 @page_requires(Permission.READ_OWN)
 def pod_page(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
     actor = actor_of(request)
@@ -65,6 +79,8 @@ def pod_page(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
         "namespace": namespace,
         "name": name,
         "pod": history.pod,
+        "eviction": history.eviction,
+        **(_pod_facts(history.pod) if history.pod else {}),
         "tenant": current_policies().tenant_of(namespace),
         "decision": decision,
         "is_latest": decision == history.latest,

@@ -1,0 +1,138 @@
+"""Carries out the gate's verdicts. Every eviction that Loadline makes goes through here."""
+
+import logging
+from collections.abc import Mapping
+
+from django.db.models import QuerySet
+
+from console.evictions.models import SPENT, Eviction
+from console.policies.store import current_policies
+from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
+from scheduling.eviction.gate import Figures, Gate, PastEviction, Surroundings
+from scheduling.eviction.rules import Rules
+from scheduling.pod import Pod
+
+_log = logging.getLogger(__name__)
+_State = Eviction.State
+_RETRY_SECONDS = 10
+# By then the API server has given up on a request, and its effect would show in the watch.
+_DOUBT_SECONDS = 70
+# An unchanged "no" or preview is written again only this often.
+_REFRESH_SECONDS = 30
+
+
+class Evictor:
+    """Serves one round. A database error passes through, so nothing is evicted off the record."""
+
+    def __init__(
+        self, api: ClusterApi, rules: Rules, surroundings: Surroundings, now: float
+    ) -> None:
+        self._api = api
+        self._now = now
+        spent = Eviction.objects.filter(
+            purpose=rules.purpose, state__in=SPENT, decided_at__gt=now - rules.look_back_seconds
+        )
+        rows = spent.values_list("decided_at", "node_name", "namespace", "workload")
+        history = [PastEviction(*row) for row in rows]
+        self._gate = Gate(rules, current_policies().mode, surroundings, history, now)
+
+    def evict(self, pod: Pod, cause: str, reason: str, figures: Figures) -> bool:
+        """Whether to count the pod as leaving; in observe mode, whether it would be."""
+        verdict = self._gate.judge(pod)
+        row = Eviction(
+            decided_at=self._now,
+            purpose=self._gate.rules.purpose,
+            cause=cause,
+            pod_uid=pod.uid,
+            namespace=pod.namespace,
+            name=pod.name,
+            workload=pod.workload,
+            node_name=pod.node_name,
+            reason=reason,
+            rule=verdict.rule,
+            verdict=verdict.message,
+            figures={**figures, **verdict.figures},
+        )
+        if not verdict.allowed:
+            _note(row, _State.BLOCKED)
+            return False
+        # The mode is the stop switch, so it is read again before each call.
+        if not (self._gate.is_enforcing and current_policies().mode == "enforce"):
+            _note(row, _State.PREVIEWED)
+        elif not self._carry_out(pod, row):
+            return False
+        self._gate.spend(pod)
+        return True
+
+    def _carry_out(self, pod: Pod, row: Eviction) -> bool:
+        of_pod = Eviction.objects.filter(pod_uid=pod.uid)
+        if of_pod.filter(state__in=SPENT).exists():
+            return True
+        rebuffs = of_pod.filter(state__in=(_State.REFUSED, _State.FAILED))
+        if rebuffs.filter(decided_at__gt=self._now - _RETRY_SECONDS).exists():
+            return False
+        row.state = _State.REQUESTED
+        row.save()
+        try:
+            self._api.evict(pod)
+        except ApiError as error:
+            row.verdict = f"The Eviction API answered {error.status or 'nothing'}: {error}"
+            row.figures["apiStatus"] = error.status
+            if not error.in_doubt:
+                row.rule = "api"
+                row.state = _State.REFUSED if error.status == 429 else _State.FAILED
+            row.save()
+            rebuffs.exclude(pk=row.pk).delete()
+            # A pod that went by itself has made room all the same.
+            return error.in_doubt or error.status in (404, 409)
+        _confirm(row, self._api)
+        return True
+
+
+def unsettled_uids() -> list[str]:
+    """The pods that were asked to leave and have not been seen to."""
+    return list(_unsettled().values_list("pod_uid", flat=True))
+
+
+def settle(pods: Mapping[str, Pod | None], api: ClusterApi, now: float) -> None:
+    """Note which of those pods have gone (None), and end any doubt about the requests."""
+    for row in _unsettled():
+        if row.pod_uid not in pods:
+            continue
+        pod = pods[row.pod_uid]
+        if pod is None:
+            row.gone_at = now
+            row.save(update_fields=["gone_at"])
+        if row.state != _State.REQUESTED:
+            continue
+        if pod is None or pod.terminating:
+            _confirm(row, api)
+        elif now > row.decided_at + _DOUBT_SECONDS:
+            row.state, row.rule = _State.FAILED, "api"
+            row.verdict = "The request got no answer, and the pod still runs."
+            row.save()
+
+
+def _unsettled() -> QuerySet[Eviction]:
+    return Eviction.objects.filter(state__in=SPENT, gone_at=None)
+
+
+def _confirm(row: Eviction, api: ClusterApi) -> None:
+    row.state = _State.EVICTED
+    row.save(update_fields=["state"])
+    about = (row.pod_uid, row.namespace, row.name)
+    try:
+        api.record_event(PodEvent(*about, "loadline", True, "Evicted", row.reason, row.decided_at))
+    except ApiError as error:
+        _log.warning("Writing the event of %s: %s", row, error)
+
+
+def _note(row: Eviction, state: str) -> None:
+    """One row for a pod and state, however many rounds come to the same conclusion."""
+    row.state = state
+    alike = Eviction.objects.filter(pod_uid=row.pod_uid, state=state, cause=row.cause)
+    if earlier := alike.first():
+        if earlier.rule == row.rule and row.decided_at < earlier.decided_at + _REFRESH_SECONDS:
+            return
+        row.pk = earlier.pk
+    row.save()

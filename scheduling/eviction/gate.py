@@ -1,0 +1,188 @@
+"""The one place that says whether a pod may be evicted."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from scheduling.budgets import Budget
+from scheduling.cluster import Cluster
+from scheduling.eviction.rules import Rules
+from scheduling.pod import Pod
+
+# Loadline's own, then the descheduler's and Koordinator's. None stands for any value.
+_OPT_OUTS = {
+    "loadline.dev/evict": "false",
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,
+    "scheduling.koordinator.sh/eviction-cost": "2147483647",
+}
+_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+_HOUR_SECONDS = 3600
+
+Figures = Mapping[str, float | str]
+# A namespace, and the name of a workload or budget in it.
+_Key = tuple[str, str]
+
+
+class Verdict(NamedTuple):
+    allowed: bool
+    # "allowed", or the rule that refuses.
+    rule: str
+    message: str
+    figures: Figures = {}
+
+
+class PastEviction(NamedTuple):
+    at: float
+    node_name: str
+    namespace: str
+    workload: str
+
+
+class Surroundings(NamedTuple):
+    """What a gate needs of the cluster: a copy, for use on any thread."""
+
+    budgets: Mapping[str, tuple[Budget, ...]]
+    ready_replicas: Mapping[_Key, int]
+
+    @classmethod
+    def of(cls, cluster: Cluster, candidates: Iterable[Pod], rules: Rules) -> "Surroundings":
+        namespaces = {pod.namespace for pod in candidates}
+        budgets = {n: tuple(cluster.objects_in("PodDisruptionBudget", n)) for n in namespaces}
+        counted = cluster.placed.values() if namespaces and rules.protect_only_replica else ()
+        ready = (pod for pod in counted if pod.ready and not pod.terminating)
+        return cls(budgets, Counter((pod.namespace, pod.workload) for pod in ready))
+
+
+class Gate:
+    """Serves one round. `spend` each pod that goes, so that later verdicts allow for it.
+
+    Verdicts are the same in both modes, which makes observing a true preview; `is_enforcing`
+    says whether a yes may be carried out.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        mode: str,
+        surroundings: Surroundings,
+        history: Iterable[PastEviction],
+        now: float,
+    ) -> None:
+        self.rules = rules
+        self.is_enforcing = mode == "enforce"
+        self._now = now
+        self._budgets = surroundings.budgets
+        self._ready_replicas = Counter(surroundings.ready_replicas)
+        self._disruptions: Counter[_Key] = Counter()
+        self._gone: set[str] = set()
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._last_evicted_at: dict[_Key, float] = {}
+        for past in sorted(history):
+            self._count(past)
+
+    def judge(self, pod: Pod) -> Verdict:
+        refusal = self._protection(pod) or self._budget_refusal(pod) or self._pace_refusal(pod)
+        if refusal:
+            return refusal
+        figures: dict[str, float | str] = {
+            f"{scope}Evictions": self._counts[scope, key] for scope, key, _, _ in self._caps(pod)
+        }
+        message = "No disruption budget limits it, and no cap is reached."
+        for budget in self._budgets_of(pod):
+            left = self._left(pod, budget)
+            figures |= {"budget": budget.name, "disruptionsAllowed": left}
+            if _draws_on(pod, budget):
+                message = f"Its disruption budget {budget.name} allows {left}."
+        return Verdict(True, "allowed", message, figures)
+
+    def spend(self, pod: Pod) -> None:
+        self._gone.add(pod.uid)
+        self._count(PastEviction(self._now, pod.node_name, pod.namespace, pod.workload))
+        self._ready_replicas[pod.namespace, pod.workload] -= pod.ready
+        for budget in self._budgets_of(pod):
+            self._disruptions[pod.namespace, budget.name] += _draws_on(pod, budget)
+
+    def _count(self, past: PastEviction) -> None:
+        self._last_evicted_at[past.namespace, past.workload] = past.at
+        if past.at > self._now - _HOUR_SECONDS:
+            self._counts["cluster", ""] += 1
+        if past.at > self._now - self.rules.cap_window_seconds:
+            self._counts["node", past.node_name] += 1
+            self._counts["workload", f"{past.namespace}/{past.workload}"] += 1
+            self._counts["namespace", past.namespace] += 1
+
+    def _protection(self, pod: Pod) -> Verdict | None:
+        rules = self.rules
+        if pod.terminating or pod.finished or pod.uid in self._gone:
+            return Verdict(False, "leaving", "It is leaving already.")
+        if _MIRROR_ANNOTATION in pod.annotations or (pod.owner and pod.owner.kind == "Node"):
+            return Verdict(False, "static", "It is a static pod, which only its kubelet ends.")
+        if pod.is_daemon:
+            return Verdict(False, "daemon-set", "Its DaemonSet would put it straight back.")
+        for name, value in _OPT_OUTS.items():
+            if name in pod.annotations and value in (None, pod.annotations[name].strip().lower()):
+                message = f"It has opted out with the annotation {name}."
+                return Verdict(False, "opted-out", message, {"annotation": name})
+        if pod.namespace in rules.excluded_namespaces:
+            return Verdict(False, "namespace", f"The namespace {pod.namespace} is excluded.")
+        if rules.protect_system_critical and pod.is_system_critical:
+            message = f"It is system critical, with priority {pod.priority}."
+            return Verdict(False, "system-critical", message, {"priority": pod.priority})
+        if rules.protect_ownerless and not (pod.owner and pod.owner.is_controller):
+            return Verdict(False, "ownerless", "No controller would replace it.")
+        if rules.protect_local_storage and pod.volumes.has_local_storage:
+            return Verdict(False, "local-storage", "It has an emptyDir or hostPath volume.")
+        ready = self._ready_replicas[pod.namespace, pod.workload]
+        if rules.protect_only_replica and ready - pod.ready < 1:
+            message = f"{pod.workload} has no other Ready replica."
+            return Verdict(False, "only-replica", message, {"readyReplicas": ready})
+        return None
+
+    def _budgets_of(self, pod: Pod) -> list[Budget]:
+        """The Eviction API consults no budget about a pod that has not started."""
+        budgets = () if pod.phase == "Pending" else self._budgets.get(pod.namespace, ())
+        return [each for each in budgets if each.selector and each.selector.matches(pod.labels)]
+
+    def _left(self, pod: Pod, budget: Budget) -> int:
+        allowed = budget.disruptions_allowed if budget.is_current else 0
+        return allowed - self._disruptions[pod.namespace, budget.name]
+
+    def _budget_refusal(self, pod: Pod) -> Verdict | None:
+        budgets = self._budgets_of(pod)
+        if len(budgets) > 1:
+            names = ", ".join(sorted(each.name for each in budgets))
+            message = f"Kubernetes evicts no pod that has several disruption budgets: {names}."
+            return Verdict(False, "budget", message, {"budget": names})
+        for budget in budgets:
+            if _draws_on(pod, budget) and self._left(pod, budget) < 1:
+                message = f"Its disruption budget {budget.name} allows no more disruptions."
+                figures: Figures = {"budget": budget.name, "disruptionsAllowed": 0}
+                return Verdict(False, "budget", message, figures)
+        return None
+
+    def _caps(self, pod: Pod) -> list[tuple[str, str, int | None, float]]:
+        rules, seconds = self.rules, self.rules.cap_window_seconds
+        return [
+            ("node", pod.node_name, rules.max_per_node, seconds),
+            ("workload", f"{pod.namespace}/{pod.workload}", rules.max_per_workload, seconds),
+            ("namespace", pod.namespace, rules.max_per_namespace, seconds),
+            ("cluster", "", rules.max_per_hour, _HOUR_SECONDS),
+        ]
+
+    def _pace_refusal(self, pod: Pod) -> Verdict | None:
+        for scope, key, cap, seconds in self._caps(pod):
+            if cap is not None and (count := self._counts[scope, key]) >= cap:
+                message = f"Its {scope} has reached the cap of {cap} in {seconds:g} s."
+                figures = {"evictions": count, "cap": cap, "capSeconds": seconds}
+                return Verdict(False, f"{scope}-cap", message, figures)
+        last_at = self._last_evicted_at.get((pod.namespace, pod.workload))
+        cool_down = self.rules.cool_down_seconds
+        if cool_down and last_at is not None and (since := self._now - last_at) < cool_down:
+            message = f"{pod.workload} lost a pod {since:.0f} s ago, and rests for {cool_down:g} s."
+            figures = {"sinceSeconds": since, "coolDownSeconds": cool_down}
+            return Verdict(False, "cool-down", message, figures)
+        return None
+
+
+def _draws_on(pod: Pod, budget: Budget) -> bool:
+    return pod.ready or not budget.lets_unready_go

@@ -1,0 +1,59 @@
+"""Which pods an eviction must spare, and how many may go."""
+
+from dataclasses import dataclass
+
+_HOUR_SECONDS = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """The defaults suit moving services. A cap of None is off.
+
+    Mode, disruption budgets, opting out, and static and DaemonSet pods are not up to the rules.
+    """
+
+    # Caps and the cool-down count only the evictions made for the same purpose.
+    purpose: str
+    protect_ownerless: bool = True
+    protect_local_storage: bool = True
+    protect_system_critical: bool = True
+    protect_only_replica: bool = True
+    excluded_namespaces: frozenset[str] = frozenset()
+    # The span of the next three caps.
+    cap_window_seconds: float = 300
+    max_per_node: int | None = 2
+    max_per_workload: int | None = 1
+    max_per_namespace: int | None = None
+    # In the whole cluster.
+    max_per_hour: int | None = 60
+    # After an eviction, the other pods of that workload are left alone for this long.
+    cool_down_seconds: float = 600
+
+    def __post_init__(self) -> None:
+        for name in ("max_per_node", "max_per_workload", "max_per_namespace", "max_per_hour"):
+            if (cap := getattr(self, name)) is not None and cap < 0:
+                raise ValueError(f"{name} must be 0 or more, or None for no cap; got {cap}")
+        if self.cap_window_seconds <= 0:
+            raise ValueError(f"cap_window_seconds must be above 0, got {self.cap_window_seconds}")
+        if self.cool_down_seconds < 0:
+            raise ValueError(f"cool_down_seconds must be 0 or more, got {self.cool_down_seconds}")
+
+    @property
+    def look_back_seconds(self) -> float:
+        """How much history a gate needs."""
+        return max(_HOUR_SECONDS, self.cap_window_seconds, self.cool_down_seconds)
+
+
+# Batch work is run in the knowledge that it may be ended, and is often a lone pod with scratch
+# space. The caps only bound the harm that false readings could do.
+PRESSURE_RULES = Rules(
+    "pressure",
+    protect_ownerless=False,
+    protect_local_storage=False,
+    protect_only_replica=False,
+    cap_window_seconds=60,
+    max_per_node=30,
+    max_per_workload=None,
+    max_per_hour=2000,
+    cool_down_seconds=0,
+)
