@@ -1,9 +1,7 @@
 """The running agent: sample each second, keep the config in force, restore on the way out."""
 
-import json
 import logging
 import math
-import os
 import queue
 import time
 from dataclasses import dataclass
@@ -13,13 +11,18 @@ from nodeagent import cgroups
 from nodeagent.backlog import Backlog
 from nodeagent.config import Config, ConfigRefusedError, Inbox, parse_config
 from nodeagent.console_client import ConsoleClient
-from nodeagent.enforcer import Outcome, enforce, restore_all
+from nodeagent.controls import LIMITS, files_of
+from nodeagent.enforcer import Enforcer, Outcome, restore_all
 from nodeagent.errors import AgentError
+from nodeagent.hardware import read_hardware
 from nodeagent.listener import Listener
-from nodeagent.readings import read_text
+from nodeagent.neighbours import Neighbours
 from nodeagent.reporter import Reporter
-from nodeagent.sampler import Sampler
+from nodeagent.sampler import Sample, Sampler
 from nodeagent.state import Journal, StateFolder
+from nodeagent.suppression import Suppressor
+from nodeagent.topology import read_topology
+from nodeagent.wishes import Overlay, combine, limits_only
 
 _log = logging.getLogger(__name__)
 
@@ -29,6 +32,7 @@ _SURVEY_EVERY_SECONDS = 60
 _MIN_SAMPLE_SECONDS = 0.25
 _MAX_ERRORS = 20
 _MAX_TEXT_LENGTH = 500
+_MAX_UID_LENGTH = 64
 _HELD = "`loadline-agent restore` was run here; the agent changes nothing until it is restarted."
 _STOPPED = "The agent has stopped."
 
@@ -50,7 +54,12 @@ class Agent:
     def __init__(self, options: Options, client: ConsoleClient, state: StateFolder) -> None:
         self._options = options
         self._state = state
-        self._journal = Journal(state.journal_path)
+        self._enforcer = Enforcer(Journal(state.journal_path))
+        self._neighbours = Neighbours(options.proc_root, options.kubelet_dir)
+        self._tree = cgroups.scan(options.cgroup_root)
+        self._suppressor = Suppressor(options.proc_root, options.sys_root, state.path)
+        self._overlay: Overlay = {}
+        self._is_held = False
         self._sampler = Sampler(options.proc_root, options.sys_root)
         self._backlog = Backlog()
         # Unlike an Event, a SimpleQueue may be used from a signal handler.
@@ -61,7 +70,7 @@ class Agent:
         self._is_stopping = False
         self._checked: Config | None = None
         self._applied: Config | None = None
-        self._kubelet_facts: dict[str, str] = {}
+        self._topology: dict[str, Any] | None = None
         self._status: dict[str, Any] = {}
         self._next_check_at = 0.0
 
@@ -94,8 +103,10 @@ class Agent:
             tick = math.floor(time.time()) + 1
             self._wait_until(tick)
             now = time.monotonic()
+            sample = None
             if time.time() >= tick and now - sampled_at >= _MIN_SAMPLE_SECONDS:
-                self._backlog.add(math.floor(time.time()) - 1, self._sampler.sample(now))
+                sample = self._sampler.sample(now)
+                self._backlog.add(math.floor(time.time()) - 1, sample)
                 sampled_at = now
                 if now + 0.5 >= report_at:
                     self._backlog.seal()
@@ -105,7 +116,9 @@ class Agent:
                 self._survey()
                 surveyed_at = now
             if self._inbox.config is not self._checked or now + 0.5 >= self._next_check_at:
-                self._check()
+                self._check(sample)
+            elif sample and self._suppress(self._checked, sample):
+                self._apply(self._checked, audits=False, is_news=False)
 
     def _wait_until(self, tick: int) -> None:
         try:
@@ -119,20 +132,37 @@ class Agent:
     def _survey(self) -> None:
         """Read what seldom changes."""
         self._sampler.find_zones()
-        text = read_text(os.path.join(self._options.kubelet_dir, "cpu_manager_state"))
-        try:
-            policy = json.loads(text or "")["policyName"]
-            self._kubelet_facts = {"cpuManagerPolicy": _short(str(policy))}
-        except (ValueError, KeyError, TypeError):
-            self._kubelet_facts = {}
+        self._neighbours.forget_processes()
+        self._enforcer.use(read_hardware(self._options.sys_root))
+        self._topology = read_topology(self._options.sys_root)
 
-    def _check(self) -> None:
+    def _check(self, sample: Sample | None = None) -> None:
         """Find new pods, apply a new config, and repair drift."""
-        tree = cgroups.scan(self._options.cgroup_root)
-        self._sampler.track_pods(tree)
+        self._tree = cgroups.scan(self._options.cgroup_root)
+        self._sampler.track_pods(self._tree)
+        self._neighbours.look()
         config = self._inbox.config
+        is_routine = self._suppress(config, sample) and config is self._checked
+        outcome = self._apply(config, audits=True, is_news=not is_routine)
+        pause_seconds = 1 if outcome.awaits_a_cgroup else _CHECK_EVERY_SECONDS
+        self._next_check_at = time.monotonic() + pause_seconds
+
+    def _suppress(self, config: Config | None, sample: Sample | None) -> bool:
+        """Return whether batch pods should now have other values."""
+        is_off = self._is_held or self._neighbours.has_koordlet
+        overlay = self._suppressor.tick(
+            time.monotonic(),
+            config if config and config.enforces and not is_off else None,
+            self._tree,
+            sample,
+            may_use_cpusets=self._neighbours.cpu_policy != "static",
+        )
+        before, self._overlay = self._overlay, {uid: dict(own) for uid, own in overlay.items()}
+        return self._overlay != before
+
+    def _apply(self, config: Config | None, *, audits: bool, is_news: bool) -> Outcome:
         try:
-            outcome = self._enforce(config, tree)
+            outcome = self._enforce(config, audits=audits)
         except OSError as error:
             outcome = Outcome(errors=[f"Cannot use {self._state.path}: {error.strerror}."])
         if not outcome.errors:
@@ -140,51 +170,61 @@ class Agent:
         elif self._applied is config:
             self._applied = None
         self._checked = config
-        pause_seconds = 1 if outcome.awaits_a_cgroup else _CHECK_EVERY_SECONDS
-        self._next_check_at = time.monotonic() + pause_seconds
-        self._publish(tree, outcome)
+        self._publish(outcome, is_news=is_news)
+        return outcome
 
-    def _enforce(self, config: Config | None, tree: cgroups.CgroupTree) -> Outcome:
+    def _enforce(self, config: Config | None, *, audits: bool) -> Outcome:
         with self._state.writing():
-            if self._state.is_held():
+            self._is_held = self._state.is_held()
+            if self._is_held:
                 self._applied = None
                 return Outcome(errors=[_HELD])
             if config is None:
                 return Outcome()
-            outcome = enforce(config.pods, tree, self._journal)
+            wishes = combine(config, self._overlay, self._tree, self._neighbours)
+            outcome = self._enforcer.enforce(wishes, self._tree, audits=audits)
             # After the writes, so that a full disk cannot keep observe mode from restoring.
             if config is not self._checked:
                 self._state.save_config(config.body)
             return outcome
 
     def _restore(self) -> list[str]:
-        tree = cgroups.scan(self._options.cgroup_root)
+        """Put back everything but the batch pods' limits, since they have no others."""
+        tree = self._tree = cgroups.scan(self._options.cgroup_root)
         with self._state.writing():
+            journal = Journal(self._state.journal_path)
+            if self._state.is_held() or self._neighbours.has_koordlet:
+                errors = restore_all(tree, journal).errors
+            elif self._checked and tree.pod_roots:
+                errors = Enforcer(journal).enforce(limits_only(self._checked), tree).errors
+            else:
+                errors = restore_all(tree, journal, but=files_of(*LIMITS)).errors
             self._state.forget_config()
-            errors = restore_all(tree, Journal(self._state.journal_path)).errors
         self._applied = None
-        self._publish(tree, Outcome(errors=[_STOPPED, *errors]))
+        self._publish(Outcome(errors=[_STOPPED, *errors]), is_news=True)
         return errors
 
-    def _publish(self, tree: cgroups.CgroupTree, outcome: Outcome) -> None:
-        """Report a change of status at once, without waiting for the next samples."""
+    def _publish(self, outcome: Outcome, *, is_news: bool) -> None:
+        """Report news at once. Suppression's steps, up to one a second, wait for the samples."""
+        tree = self._tree
         errors = ([tree.problem] if tree.problem else []) + outcome.errors
         status = {
             "received": self._checked.identity() if self._checked else None,
             "applied": self._applied.identity() if self._applied else None,
             "errors": [_short(error) for error in errors[:_MAX_ERRORS]],
             "controls": outcome.controls,
+            "topology": self._topology,
             "facts": {
                 "cgroupVersion": f"v{tree.version}",
                 "cgroupLayout": ", ".join(tree.pod_roots) or "unknown",
-                **self._kubelet_facts,
+                **self._neighbours.facts(),
             },
         }
         before, self._status = self._status, status
         for error in errors[:_MAX_ERRORS]:
             if _short(error) not in before.get("errors", ()):
                 _log.warning("%s", error)
-        if before and status != before:
+        if is_news and before and status != before:
             self._reporter.report_soon()
 
     def _describe(self, local_address: str) -> dict[str, Any]:
@@ -194,13 +234,16 @@ class Agent:
                 self._listen((local_address, 0))
             except OSError as error:
                 _log.warning("Cannot take pushes on %s: %s.", local_address, error.strerror)
-        status = self._status
+        status, config = self._status, self._checked
+        console_uids = config.console_uids if config else {}
         return status | {
+            "activity": self._suppressor.activity(),
             "listen": self._listener.to_json()
             if self._listener and not self._is_stopping
             else None,
             "controls": [
                 {key: text and _short(text) for key, text in state.to_json().items()}
+                | {"pod": console_uids.get(state.pod, state.pod)[:_MAX_UID_LENGTH]}
                 for state in status["controls"]
             ],
         }

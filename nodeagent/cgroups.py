@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 _POD_ROOTS = (
     "kubepods",
@@ -15,6 +16,8 @@ _V1_MOUNTS = {
     "cpu": ("cpu", "cpu,cpuacct", "cpuacct,cpu"),
     "cpuacct": ("cpuacct", "cpu,cpuacct", "cpuacct,cpu", "cpu"),
     "memory": ("memory",),
+    "cpuset": ("cpuset",),
+    "blkio": ("blkio",),
 }
 _QOS_PARENT = re.compile(r"(?:.+-)?(?:burstable|besteffort)(?:\.slice)?")
 _POD_FOLDER = re.compile(r"pod([\w-]+)|(?:kubelet-)?kubepods(?:-\w+)?-pod([\w-]+)\.slice", re.ASCII)
@@ -57,7 +60,7 @@ def scan(root: str) -> CgroupTree:
     }
     pod_roots = set()
     pods: dict[str, str] = {}
-    for mount in set(mounts.values()):
+    for mount in {mounts["cpu"], mounts["cpuacct"], mounts["memory"]}:
         base = os.path.join(root, mount)
         for pod_root in _POD_ROOTS:
             if os.path.isdir(os.path.join(base, pod_root)):
@@ -68,8 +71,7 @@ def scan(root: str) -> CgroupTree:
 
 def is_inside_a_pod(root: str, path: str) -> bool:
     """Whether `path` lies in a pod's cgroup, with no link or `..` that could lead elsewhere."""
-    absolute = f"{root.rstrip('/')}/{path}"
-    if "\0" in path or os.path.realpath(absolute) != absolute:
+    if not _is_direct(root, path):
         return False
     for below_mount in (path, path.partition("/")[2]):
         for pod_root in _POD_ROOTS:
@@ -77,6 +79,37 @@ def is_inside_a_pod(root: str, path: str) -> bool:
                 folders = below_mount[len(pod_root) + 1 :].split("/")[:-1]
                 return any(_POD_FOLDER.fullmatch(folder) for folder in folders[:2])
     return False
+
+
+def is_above_pods(root: str, path: str) -> bool:
+    """Whether `path` is a file of a v2 group that the kubelet made to hold pods."""
+    folder = os.path.dirname(path)
+    above, _, name = folder.rpartition("/")
+    is_top = any(f"{pod_root}/".startswith(f"{folder}/") for pod_root in _POD_ROOTS)
+    is_qos_parent = above in _POD_ROOTS and bool(_QOS_PARENT.fullmatch(name))
+    return (is_top or is_qos_parent) and _is_direct(root, path)
+
+
+def folders_above(folder: str) -> list[str]:
+    parts = folder.split("/")
+    return ["/".join(parts[:count]) for count in range(1, len(parts))]
+
+
+@lru_cache(maxsize=16384)
+def pod_of(path: str) -> str:
+    """The UID of the pod that a file lies in, or "" if in none."""
+    matches = map(_POD_FOLDER.fullmatch, path.split("/")[:-1])
+    return next((_uid(match) for match in matches if match), "")
+
+
+def _uid(match: re.Match[str]) -> str:
+    # systemd reads a dash as a level, so the kubelet writes underscores there.
+    return match[1] or match[2].replace("_", "-")
+
+
+def _is_direct(root: str, path: str) -> bool:
+    absolute = f"{root.rstrip('/')}/{path}"
+    return "\0" not in path and os.path.realpath(absolute) == absolute
 
 
 def _v1_mount(root: str, names: tuple[str, ...]) -> str:
@@ -95,7 +128,6 @@ def _pods_below(base: str, parent: str, is_top: bool = True) -> Iterator[tuple[s
         return
     for name in names:
         if match := _POD_FOLDER.fullmatch(name):
-            # systemd reads a dash as a level, so the kubelet writes underscores there.
-            yield match[1] or match[2].replace("_", "-"), f"{parent}/{name}"
+            yield _uid(match), f"{parent}/{name}"
         elif is_top and _QOS_PARENT.fullmatch(name):
             yield from _pods_below(base, f"{parent}/{name}", is_top=False)

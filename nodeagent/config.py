@@ -9,11 +9,13 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from nodeagent.controls import CONTROLS
+from nodeagent.controls import CONTROLS, LIMITS
+from nodeagent.cpu_lists import parse_cpu_list
 
 MAX_CONFIG_BYTES = 1024 * 1024
 _FORMAT = 1
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
+_DESCRIPTIONS = ("namespace", "name", "class", "policy", "size")
 
 
 class ConfigRefusedError(Exception):
@@ -22,13 +24,31 @@ class ConfigRefusedError(Exception):
         self.status = status
 
 
+class Suppress(NamedTuple):
+    cpu_percent: float
+    min_percent: float
+
+
+class Settings(NamedTuple):
+    suppress: Suppress | None = None
+    exclusive_cpus: frozenset[int] = frozenset()
+    reserved_cpus: frozenset[int] = frozenset()
+
+
 class Config(NamedTuple):
     epoch: int
     revision: int
-    # Pod UID -> control -> value.
+    # Control -> value. Pods go by the UID in their cgroup's name, here and below.
     pods: dict[str, dict[str, Any]]
     body: bytes
     digest: str
+    enforces: bool
+    settings: Settings
+    batch_uids: frozenset[str]
+    classes: dict[str, str | None]
+    sizes: dict[str, str]
+    # A static pod's cgroup is not named by the UID that the console knows.
+    console_uids: dict[str, str]
 
     def identity(self) -> dict[str, Any]:
         return {"epoch": self.epoch, "revision": self.revision, "digest": self.digest}
@@ -96,20 +116,70 @@ def _parse(body: bytes, node_name: str) -> Config:
         raise ValueError(f"it is for node {document['node']!r}")
     if type(document["epoch"]) is not int or type(document["revision"]) is not int:
         raise ValueError("epoch and revision must be whole numbers")
-    pods = {uid: pod["controls"] for uid, pod in document["pods"].items()}
-    for uid, controls in pods.items():
-        if not _NAME.fullmatch(uid):
-            raise ValueError(f"{uid!r} is not a pod UID")
-        for name, value in controls.items():
-            if not _NAME.fullmatch(name):
-                raise ValueError(f"{name!r} is not a control")
-            known = CONTROLS.get(name)
-            if known and (type(value) is not int or value not in known.allowed):
-                raise ValueError(
-                    f"{name} of pod {uid} is {value!r}, "
-                    f"outside {known.allowed[0]} to {known.allowed[-1]}"
-                )
-    if document["mode"] != "enforce":
-        pods = {}
-    digest = hashlib.sha256(body).hexdigest()
-    return Config(document["epoch"], document["revision"], pods, body, digest)
+    enforces = document["mode"] == "enforce"
+    entries, console_uids = {}, {}
+    for uid, pod in document["pods"].items():
+        _check_pod(uid, pod)
+        cgroup_uid = pod.get("cgroupUid") or uid
+        entries[cgroup_uid], console_uids[cgroup_uid] = pod, uid
+    settings = _parse_settings(document.get("settings") or {})
+    return Config(
+        epoch=document["epoch"],
+        revision=document["revision"],
+        pods={
+            uid: {key: value for key, value in pod["controls"].items() if enforces or key in LIMITS}
+            for uid, pod in entries.items()
+        },
+        body=body,
+        digest=hashlib.sha256(body).hexdigest(),
+        enforces=enforces,
+        settings=settings if enforces else Settings(),
+        batch_uids=frozenset(uid for uid, pod in entries.items() if pod.get("batch")),
+        classes={uid: pod.get("class") for uid, pod in entries.items()},
+        sizes={uid: str(pod["size"]) for uid, pod in entries.items() if "size" in pod},
+        console_uids=console_uids,
+    )
+
+
+def _check_pod(uid: str, pod: dict[str, Any]) -> None:
+    for each in (uid, pod.get("cgroupUid") or uid):
+        if not _NAME.fullmatch(each):
+            raise ValueError(f"{each!r} is not a pod UID")
+    # Unknown fields pass, for a newer console's sake, but the agent finds every path by itself.
+    for name, value in (*pod.items(), *pod["controls"].items()):
+        if name not in _DESCRIPTIONS and isinstance(value, str) and "/" in value:
+            raise ValueError(f"{name} of pod {uid} names a path")
+    for name, value in pod["controls"].items():
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not a control")
+        if name not in CONTROLS:
+            continue
+        if (allowed := CONTROLS[name].allowed) is None:
+            if not _parse_list(f"{name} of pod {uid}", value):
+                raise ValueError(f"{name} of pod {uid} is empty")
+        elif type(value) is not int or value not in allowed:
+            raise ValueError(
+                f"{name} of pod {uid} is {value!r}, outside {allowed[0]} to {allowed[-1]}"
+            )
+
+
+def _parse_settings(settings: dict[str, Any]) -> Settings:
+    suppress = None
+    if given := settings.get("suppress"):
+        suppress = Suppress(given["cpuPercent"], given.get("minPercent") or 0)
+        if not all(type(each) in (int, float) and 0 <= each <= 100 for each in suppress):
+            raise ValueError(f"suppress is {given!r}; its percentages lie from 0 to 100")
+    return Settings(
+        suppress,
+        _parse_list("exclusiveCpus", settings.get("exclusiveCpus") or ""),
+        _parse_list("reservedCpus", settings.get("reservedCpus") or ""),
+    )
+
+
+def _parse_list(field: str, value: object) -> frozenset[int]:
+    if not isinstance(value, str):
+        raise ValueError(f"{field} is {value!r}, not text like 0-3,8")
+    try:
+        return parse_cpu_list(value)
+    except ValueError as error:
+        raise ValueError(f"{field}: {error}") from None

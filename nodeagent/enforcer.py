@@ -1,37 +1,33 @@
-"""Brings cgroup files to their wanted values, and back. The only code that writes them."""
+"""Brings cgroup files to their wanted values, and back: plan, record the originals, write."""
 
-import errno
-import logging
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nodeagent.cgroups import CgroupTree, is_inside_a_pod
-from nodeagent.controls import CONTROLS, WRITABLE_FILES
+from nodeagent import cgroup_files as files
+from nodeagent.cgroup_files import GONE, folder_of, name_of, value_of
+from nodeagent.cgroups import CgroupTree, pod_of
+from nodeagent.controls import CPUSET_FILES
+from nodeagent.hardware import Hardware
+from nodeagent.originals import Draft
+from nodeagent.planning import (
+    NO_CGROUP,
+    ControlState,
+    Plan,
+    PodPlanner,
+    plan_parents,
+    protection_of,
+)
 from nodeagent.state import Journal
+from nodeagent.transition import InUseError, Transition, move
+from nodeagent.wishes import Wish
 
-_log = logging.getLogger(__name__)
-
-# By path and by open descriptor, when a cgroup has been removed.
-_GONE = (errno.ENOENT, errno.ENODEV)
-_NO_CGROUP = "The pod has no cgroup on this node yet."
-
-
-@dataclass(slots=True)
-class ControlState:
-    """Wanted, actual, and why not, for one control of one pod."""
-
-    pod: str
-    control: str
-    wanted: str
-    file: str | None = None
-    actual: str | None = None
-    reason: str | None = None
-
-    def to_json(self) -> dict[str, str | None]:
-        return {name: getattr(self, name) for name in self.__slots__}
+# Drift is looked for in turns, so that its cost does not grow with the node.
+_FILES_PER_AUDIT = 330
+# What `pod_of` gives for the groups above the pods.
+_PARENTS = ""
 
 
 @dataclass(slots=True)
@@ -39,131 +35,218 @@ class Outcome:
     controls: list[ControlState] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     restored_count: int = 0
+    awaits_a_cgroup: bool = False
 
-    @property
-    def awaits_a_cgroup(self) -> bool:
-        return any(state.reason == _NO_CGROUP for state in self.controls)
 
-    def fail(self, state: ControlState, reason: str) -> None:
-        state.reason = reason
-        self.errors.append(f"{state.control} of pod {state.pod}: {reason}")
+@dataclass(slots=True)
+class _Pod:
+    wish: Wish
+    folder: str | None
+    plan: Plan
+    protection: dict[str, int]
+    # Whether the last look found nothing to do.
+    is_settled: bool
+    states: list[ControlState]
+
+
+class Enforcer:
+    """Plans a pod again only when its wish, its groups or its files have changed."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._hardware = Hardware()
+        # In the order of their next audit.
+        self._pods: dict[str, _Pod] = {}
+
+    def use(self, hardware: Hardware) -> None:
+        if hardware != self._hardware:
+            self._hardware, self._pods = hardware, {}
+
+    def enforce(
+        self, wishes: Mapping[str, Wish], tree: CgroupTree, *, audits: bool = True
+    ) -> Outcome:
+        """Make the files say what is wished, and put back every other file that was changed."""
+        self._pods = {uid: pod for uid, pod in self._pods.items() if uid in wishes}
+        stale = self._audit() if audits else set()
+        for uid, wish in wishes.items():
+            pod = self._pods.get(uid)
+            if not pod or pod.wish != wish or pod.folder != tree.pods.get(uid):
+                stale.add(uid)
+        draft = Draft(self._journal, tree, time.time())
+        draft.keep_sizes_of(wishes)
+        recorded = _by_pod(draft.originals)
+        scope = stale | (recorded.keys() - wishes.keys()) | {_PARENTS}
+        for uid in scope:
+            draft.review(uid, wishes[uid].size if uid in wishes else None, recorded.get(uid, ()))
+
+        plans = {}
+        for uid in stale:
+            planner = PodPlanner(uid, wishes[uid], tree, draft.originals, self._hardware)
+            plan = plans[uid] = planner.plan(is_resizing=draft.is_resizing(uid))
+            states = [state for state, _ in plan.states]
+            protection = protection_of(uid, plan, tree)
+            self._pods[uid] = _Pod(wishes[uid], tree.pods.get(uid), plan, protection, False, states)
+        needs = (pod.protection for pod in self._pods.values())
+        plans[_PARENTS] = plan_parents(needs, tree, draft.originals)
+
+        outcome = Outcome()
+        busy = self._carry_out(plans, scope, tree, draft, outcome)
+        for uid in stale:
+            self._pods[uid].is_settled = not (uid in busy or draft.is_resizing(uid))
+        outcome.errors += plans[_PARENTS].errors
+        for uid in wishes:
+            pod = self._pods[uid]
+            outcome.controls += pod.states
+            outcome.errors += pod.plan.errors
+            if pod.folder is None and any(state.reason == NO_CGROUP for state in pod.states):
+                outcome.awaits_a_cgroup = True
+        return outcome
+
+    def _audit(self) -> set[str]:
+        stale = set()
+        files_left = _FILES_PER_AUDIT
+        for uid, pod in list(self._pods.items()):
+            view = pod.plan.view
+            if not pod.is_settled or not view.has_same_group_count():
+                stale.add(uid)
+            elif files_left > 0:
+                files_left -= len(view)
+                self._pods[uid] = self._pods.pop(uid)
+                if not view.is_current():
+                    stale.add(uid)
+        return stale
+
+    def _carry_out(
+        self,
+        plans: dict[str, Plan],
+        scope: set[str],
+        tree: CgroupTree,
+        draft: Draft,
+        outcome: Outcome,
+    ) -> set[str]:
+        """Return the pods in which anything changed or failed."""
+        values: dict[str, str] = {}
+        for plan in plans.values():
+            values |= _record(plan, tree, draft)
+        targeted = {path for plan in plans.values() for path in plan.targets}
+        leaving = [p for p in draft.originals if pod_of(p) in scope and p not in targeted]
+        unrecorded = {}
+        try:
+            draft.save(tree.root)
+        except OSError as error:
+            cause = OSError(error.errno, f"its original cannot be recorded ({error.strerror})")
+            # With one file missing, such as the weight beside cpu.idle, a pod cannot be restored.
+            lacking = {pod_of(path) for path in draft.originals.keys() - self._journal.originals}
+            unrecorded = {path: cause for path in values if pod_of(path) in lacking}
+            values = {path: value for path, value in values.items() if path not in unrecorded}
+        result = move(tree, values | _originals_of(leaving, draft))
+        result.failures |= unrecorded
+        _forget_restored(leaving, result, tree, draft, outcome, may_forget=True)
+        _save(draft, self._journal.cgroup_root or tree.root, outcome)
+        for plan in plans.values():
+            _explain(plan, result, tree)
+        return {pod_of(path) for path in (*result.changed, *result.failures)}
 
 
 def enforce(pods: Mapping[str, Mapping[str, Any]], tree: CgroupTree, journal: Journal) -> Outcome:
-    """Make the files say what `pods` wants, and put back every other file that was changed."""
-    outcome = Outcome()
-    targets = _locate(pods, tree, outcome)
-    _restore(journal.originals.keys() - targets.keys(), tree, journal, outcome, may_forget=True)
-
-    found = {}
-    for path, state in targets.items():
-        try:
-            content = _read(tree.absolute(path))
-        except OSError as error:
-            _explain(error, path, state, tree, outcome)
-            continue
-        state.actual = content.strip()
-        if not state.actual:
-            outcome.fail(state, f"{state.file} is empty, so it has no value to put back later.")
-        elif state.actual != state.wanted:
-            found[path] = content
-    try:
-        # An original on record wins: what is there now may be drift, or our own earlier value.
-        journal.save(tree.root, found | journal.originals)
-    except OSError as error:
-        for path in found.keys() - journal.originals.keys():
-            del found[path]
-            outcome.fail(targets[path], f"Its original cannot be recorded: {error.strerror}.")
-
-    for path in found:
-        state = targets[path]
-        try:
-            _write(tree, path, f"{state.wanted}\n")
-            _log.info("Set %s from %s to %s.", path, state.actual, state.wanted)
-            state.actual = _read(tree.absolute(path)).strip()
-        except OSError as error:
-            _explain(error, path, state, tree, outcome)
-    return outcome
+    """One pass, for controls by pod UID."""
+    return Enforcer(journal).enforce({uid: Wish(each) for uid, each in pods.items()}, tree)
 
 
-def restore_all(tree: CgroupTree, journal: Journal) -> Outcome:
-    outcome = Outcome()
+def restore_all(tree: CgroupTree, journal: Journal, *, but: Collection[str] = ()) -> Outcome:
+    """Put back every file, except those with a name in `but`."""
+    outcome, draft = Outcome(), Draft(journal, tree, time.time())
+    for uid, paths in _by_pod(draft.originals).items():
+        draft.review(uid, None, paths)
+    root = journal.cgroup_root or tree.root
     # Under another root a missing file may mean a mistyped flag, and not a pod that is gone.
-    may_forget = tree.root == journal.cgroup_root
-    _restore(list(journal.originals), tree, journal, outcome, may_forget=may_forget)
+    may_forget = tree.root == root
+    leaving = [path for path in draft.originals if name_of(path) not in but]
+    result = move(tree, _originals_of(leaving, draft))
+    _forget_restored(leaving, result, tree, draft, outcome, may_forget=may_forget)
+    _save(draft, root, outcome)
     return outcome
 
 
-def _locate(
-    pods: Mapping[str, Mapping[str, Any]], tree: CgroupTree, outcome: Outcome
-) -> dict[str, ControlState]:
-    """Paths come from the scan and the table of controls, never from the config."""
-    targets = {}
-    for uid, controls in pods.items():
-        for name, value in controls.items():
-            state = ControlState(uid, name, str(value))
-            outcome.controls.append(state)
-            if name not in CONTROLS:
-                outcome.fail(state, "This agent does not know the control; upgrade it.")
-            elif (file := CONTROLS[name].files.get(tree.version)) is None:
-                outcome.fail(state, f"Cgroup v{tree.version} has no such control.")
-            else:
-                state.file, state.wanted = file.name, file.render(value)
-                if uid in tree.pods:
-                    targets[tree.pod_file(uid, file.controller, file.name)] = state
-                elif tree.pod_roots:
-                    state.reason = _NO_CGROUP
-                else:
-                    outcome.fail(state, "The cgroup layout is unknown.")
-    return targets
+def _by_pod(paths: Iterable[str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for path in paths:
+        grouped.setdefault(pod_of(path), []).append(path)
+    return grouped
 
 
-def _restore(
-    paths: Iterable[str], tree: CgroupTree, journal: Journal, outcome: Outcome, *, may_forget: bool
+def _originals_of(paths: Iterable[str], draft: Draft) -> dict[str, str]:
+    return {path: value_of(path, draft.originals[path]) for path in paths}
+
+
+def _record(plan: Plan, tree: CgroupTree, draft: Draft) -> dict[str, str]:
+    """Note the originals of a plan's files, and return the values to write."""
+    values = {}
+    for path, target in plan.targets.items():
+        current = plan.view.value(path)
+        if current is None:
+            continue
+        name = name_of(path)
+        # A v1 cpuset that is not on record would pass for a new container's.
+        is_kept = path in draft.originals or (tree.version == 1 and name in CPUSET_FILES)
+        if current != target or is_kept:
+            draft.record(path, current, target)
+        may_reset = f"{folder_of(path)}/cpu.idle" in draft.originals
+        if target is not None and (current != target or may_reset):
+            values[path] = target
+    return values
+
+
+def _forget_restored(
+    paths: Iterable[str],
+    result: Transition,
+    tree: CgroupTree,
+    draft: Draft,
+    outcome: Outcome,
+    *,
+    may_forget: bool,
 ) -> None:
-    remaining = dict(journal.originals)
     for path in sorted(paths):
-        try:
-            _write(tree, path, remaining[path])
-        except OSError as error:
-            if not (error.errno in _GONE and may_forget and tree.pod_roots):
-                outcome.errors.append(f"Cannot put back {tree.absolute(path)}: {error.strerror}.")
-                continue
-        else:
-            _log.info("Put %s back to %s.", path, remaining[path].strip())
+        error = result.failures.get(path)
+        if error and not (error.errno in GONE and may_forget and tree.pod_roots):
+            outcome.errors.append(f"Cannot put back {tree.absolute(path)}: {error.strerror}.")
+            continue
+        if path in result.changed:
             outcome.restored_count += 1
-        del remaining[path]
+        draft.forget(path)
+
+
+def _save(draft: Draft, cgroup_root: str, outcome: Outcome) -> None:
     try:
-        journal.save(journal.cgroup_root or tree.root, remaining)
+        draft.save(cgroup_root)
     except OSError as error:
-        outcome.errors.append(f"Cannot update the record of original values: {error.strerror}.")
+        outcome.errors.append(f"The original values cannot be recorded: {error.strerror}.")
 
 
-def _explain(
-    error: OSError, path: str, state: ControlState, tree: CgroupTree, outcome: Outcome
-) -> None:
-    if error.errno in _GONE and not os.path.isdir(os.path.dirname(tree.absolute(path))):
-        state.actual, state.reason = None, _NO_CGROUP
-    else:
-        outcome.fail(state, f"Cannot set {state.file}: {error.strerror}.")
+def _explain(plan: Plan, result: Transition, tree: CgroupTree) -> None:
+    """Fill in what each control's file now says, and what went wrong."""
 
+    def failure(path: str) -> str | None:
+        error = result.failures.get(path)
+        is_gone = error and not os.path.isdir(tree.absolute(folder_of(path)))
+        return None if not error or is_gone else f"Cannot set {name_of(path)}: {error.strerror}."
 
-def _read(path: str) -> str:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
-        return os.read(descriptor, 4096).decode(errors="replace")
-    finally:
-        os.close(descriptor)
-
-
-def _write(tree: CgroupTree, path: str, content: str) -> None:
-    if os.path.basename(path) not in WRITABLE_FILES or not is_inside_a_pod(tree.root, path):
-        raise OSError(errno.EPERM, "it is not a control file in a pod's cgroup")
-    descriptor = os.open(tree.absolute(path), os.O_WRONLY | os.O_NOFOLLOW)
-    try:
-        written = os.write(descriptor, content.encode())
-        # Only a plain file keeps a tail. Cutting it last means that it never reads as empty.
-        with suppress(OSError):
-            os.ftruncate(descriptor, written)
-    finally:
-        os.close(descriptor)
+    if not plan.states:
+        plan.errors += [f"{folder_of(p)}: {why}" for p in plan.targets if (why := failure(p))]
+    for state, paths in plan.states:
+        if not paths:
+            continue
+        shown = paths[0]
+        content = files.read_or_none(tree, shown)
+        if content is None:
+            state.reason = NO_CGROUP
+            continue
+        state.actual = value_of(shown, content)
+        # Four controls share io.max, so its value is known only once all are planned.
+        state.wanted = plan.targets.get(shown) or state.wanted
+        if isinstance(result.failures.get(shown), InUseError):
+            state.reason = "The pod uses more memory than this; the limit is set once it uses less."
+        elif why := next(filter(None, map(failure, paths)), None):
+            plan.fail(state, why)
+        elif state.actual != state.wanted and not state.reason:
+            state.reason = "The kernel holds another value than the one written."

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from nodeagent.errors import AgentError
 from nodeagent.readings import read_text
@@ -64,6 +65,9 @@ class Journal:
         self._path = path
         self.cgroup_root: str | None = None
         self.originals: dict[str, str] = {}
+        # By path and by pod UID: what is needed to follow a resize.
+        self.notes: dict[str, dict[str, Any]] = {}
+        self.sizes: dict[str, dict[str, Any]] = {}
         try:
             with open(path, "rb") as file:
                 document = json.load(file)
@@ -77,6 +81,11 @@ class Journal:
                 if not isinstance(entry["original"], str):
                     raise TypeError(name)
                 self.originals[name] = entry["original"]
+            self.notes = {
+                name: note | {"ours": list(note["ours"])}
+                for name, note in document.get("notes", {}).items()
+            }
+            self.sizes = {uid: dict(size) for uid, size in document.get("sizes", {}).items()}
         except FileNotFoundError:
             pass
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -85,14 +94,27 @@ class Journal:
                 f"{path} is damaged; repair it, or remove it to give up the original values"
             ) from None
 
-    def save(self, cgroup_root: str, originals: dict[str, str]) -> None:
-        """Return only once `originals` would survive a crash."""
-        if originals == self.originals:
+    def save(
+        self,
+        cgroup_root: str,
+        originals: dict[str, str],
+        notes: dict[str, dict[str, Any]] | None = None,
+        sizes: dict[str, dict[str, Any]] | None = None,
+    ) -> None:
+        """Return only once the record would survive a crash."""
+        notes, sizes = notes or {}, sizes or {}
+        if (originals, notes, sizes) == (self.originals, self.notes, self.sizes):
             return
-        files = {name: {"original": value} for name, value in originals.items()}
-        document = {"format": _JOURNAL_FORMAT, "cgroupRoot": cgroup_root, "files": files}
-        _replace(self._path, json.dumps(document, indent=1).encode())
+        document = {
+            "format": _JOURNAL_FORMAT,
+            "cgroupRoot": cgroup_root,
+            "files": {name: {"original": value} for name, value in originals.items()},
+            "notes": notes,
+            "sizes": sizes,
+        }
+        _replace(self._path, json.dumps(document).encode())
         self.cgroup_root, self.originals = cgroup_root, originals
+        self.notes, self.sizes = notes, sizes
 
 
 def _replace(path: str, content: bytes) -> None:

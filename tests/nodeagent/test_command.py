@@ -64,7 +64,7 @@ def test_only_a_new_config_signed_for_this_node_is_taken(tmp_path, console, weig
         becomes(weight, 500)
         part = console.reports[0]["agent"]
         assert part["listen"]["host"] == "127.0.0.1"
-        assert part["facts"]["cpuManagerPolicy"] == "static"
+        assert part["facts"]["cpuPolicy"] == "static"
         for body, key, status in [
             (config_body({"a": 1}, revision=2), "another-key", 401),
             (config_body({"a": 1}, revision=1), KEY, 409),

@@ -101,7 +101,9 @@ def test_what_cannot_be_set_says_why(root, enforce):
     weight = add_pod_cgroup(root, "a")
     assert "upgrade" in enforce({"a": 1}, control="novelty").errors[0]
     weight.unlink()
-    assert "Cannot set cpu.weight" in enforce({"a": 500}).errors[0]
+    outcome = enforce({"a": 500})
+    assert outcome.errors == []
+    assert "This kernel has no cpu.weight" in outcome.controls[0].reason
     assert not weight.exists()
 
 

@@ -1,0 +1,46 @@
+"""Who else manages this node's cgroups: the kubelet's CPU manager, and koordlet."""
+
+import json
+import os
+
+from nodeagent.readings import read_text
+
+
+class Neighbours:
+    def __init__(self, proc_root: str, kubelet_dir: str) -> None:
+        self._proc_root = proc_root
+        self._policy_path = os.path.join(kubelet_dir, "cpu_manager_state")
+        self._is_koordlet: dict[str, bool] = {}
+        self.cpu_policy: str | None = None
+        self.has_koordlet = False
+
+    def look(self) -> None:
+        text = read_text(self._policy_path)
+        try:
+            self.cpu_policy = str(json.loads(text)["policyName"])[:64] if text else None
+        except (ValueError, KeyError, TypeError):
+            self.cpu_policy = None
+        try:
+            pids = [name for name in os.listdir(self._proc_root) if name.isdecimal()]
+        except OSError:
+            pids = []
+        known = self._is_koordlet
+        self._is_koordlet = {pid: known[pid] if pid in known else self._check(pid) for pid in pids}
+        self.has_koordlet = any(self._is_koordlet.values())
+
+    def forget_processes(self) -> None:
+        """A process that was seen before its `exec` has another name by now."""
+        self._is_koordlet = {}
+
+    def facts(self) -> dict[str, str]:
+        facts = {"cpuPolicy": self.cpu_policy} if self.cpu_policy else {}
+        if self.has_koordlet:
+            facts["koordlet"] = "Running, so Loadline enforces nothing on this node."
+        return facts
+
+    def _check(self, pid: str) -> bool:
+        name = read_text(f"{self._proc_root}/{pid}/comm")
+        if name is None:
+            command = read_text(f"{self._proc_root}/{pid}/cmdline") or ""
+            name = os.path.basename(command.partition("\0")[0])
+        return name.strip() == "koordlet"
