@@ -13,3 +13,8 @@ port = click.option(
 )
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+kubeconfig = click.option(
+    "--kubeconfig",
+    type=EXISTING_FILE,
+    help="Default: KUBECONFIG, ~/.kube/config or the pod's service account.",
+)

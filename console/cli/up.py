@@ -10,11 +10,7 @@ from console.cli.errors import BadInput, Failure
 
 
 @click.command("up")
-@click.option(
-    "--kubeconfig",
-    type=options.EXISTING_FILE,
-    help="Default: KUBECONFIG, ~/.kube/config or the pod's service account.",
-)
+@options.kubeconfig
 @options.host
 @options.port
 @click.option(

@@ -1,0 +1,98 @@
+"""`loadline uninstall`: take out of a cluster all that Loadline put there."""
+
+from pathlib import Path
+
+import click
+
+from console.cli import options
+from console.cli.errors import BadInput, Failure
+from console.kube.api import KubeApi
+from console.kube.credentials import Credentials, KubeconfigError
+from console.kube.lease import LEASE_PATH, LEASE_TITLE, read_lease
+from console.kube.removal import dependants, renewed_lease
+from console.kube.transport import Transport
+from console.overcommit.withdrawal import withdraw_all
+from console.runtime.cluster_api import ApiError, ClusterApi
+from console.webhook.names import MANAGED_BY, OBJECT_PATHS
+
+
+@click.command("uninstall")
+@options.kubeconfig
+@click.option(
+    "--scheduler-name",
+    "scheduler_names",
+    multiple=True,
+    help="A profile's name to look for in workloads, beside those that begin with loadline.",
+)
+@click.option(
+    "--keep-in-use",
+    is_flag=True,
+    help="Leave on each node the batch and mid resources that its pods hold.",
+)
+def command(kubeconfig: Path | None, scheduler_names: tuple[str, ...], keep_in_use: bool) -> None:
+    """Remove Loadline from a cluster, and list the workloads that still name it."""
+    try:
+        transport = Transport(Credentials(kubeconfig))
+    except KubeconfigError as error:
+        raise BadInput(str(error)) from None
+    api = KubeApi(transport)
+    try:
+        _remove(transport, api, keep_in_use)
+        _list_dependants(api, scheduler_names)
+    except ApiError as error:
+        fix = "check the kubeconfig's roles" if error.status in (401, 403) else "check the cluster"
+        raise Failure(f"the uninstall is not complete: {error}; {fix} and run it again") from None
+    finally:
+        transport.close()
+    click.echo(
+        "Cgroups are restored by each node's agent as it stops. "
+        "Where one was killed, run `loadline-agent restore`."
+    )
+
+
+def _remove(transport: Transport, api: ClusterApi, keep_in_use: bool) -> None:
+    if lease := renewed_lease(transport):
+        raise Failure(
+            f"Loadline is running ({lease.holder} holds the Lease {LEASE_TITLE}) and would put "
+            "everything back, so nothing was removed; set the mode to observe, which has the "
+            "agents restore cgroups, stop every `loadline up`, and run this again"
+        )
+    idle_lease = read_lease(transport)
+    removed = [_remove_own(api, path) for path in OBJECT_PATHS]
+    withdrawal = withdraw_all(api, force=not keep_in_use)
+    for name in withdrawal.cleared:
+        click.echo(f"Removed the batch and mid resources of node {name}")
+    for name, pods in withdrawal.kept.items():
+        click.echo(f"Kept on node {name} what is held by {', '.join(pods)}")
+    if read_lease(transport) != idle_lease:
+        raise Failure("Loadline started during the uninstall; stop it and run this again")
+    if api.delete(LEASE_PATH):
+        click.echo(f"Removed the Lease {LEASE_TITLE}")
+    elif not (any(removed) or withdrawal.cleared or withdrawal.kept):
+        click.echo("Nothing of Loadline's is left in the cluster.")
+
+
+def _remove_own(api: ClusterApi, path: str) -> bool:
+    if (item := api.get(path)) is None:
+        return False
+    metadata = item["metadata"]
+    title = f"{item['kind']} {metadata['name']}"
+    if not MANAGED_BY.items() <= metadata.get("labels", {}).items():
+        click.echo(f"Kept {title}, which Loadline did not make")
+        return False
+    api.delete(path, uid=metadata["uid"])
+    click.echo(f"Removed {title}")
+    return True
+
+
+def _list_dependants(api: ClusterApi, scheduler_names: tuple[str, ...]) -> None:
+    if not (found := dependants(api, scheduler_names)):
+        click.echo("No workload names Loadline.")
+        return
+    click.echo("These still name Loadline:")
+    for title, ties in found.items():
+        click.echo(f"  {title}: {', '.join(ties)}")
+    click.echo(
+        "Take those out of the templates, or new pods will not start. A kubelet that restarts "
+        "rejects pods whose batch or mid resources are gone, so replace those pods."
+    )
