@@ -11,6 +11,9 @@ from scheduling.load_table import LoadTable
 from scheduling.node import Node
 from scheduling.node_table import NodeTable
 from scheduling.nominations import Nominations
+from scheduling.numa.pinning import RESOURCE_STATUS
+from scheduling.numa.table import ZoneTable
+from scheduling.offer_table import OfferTable
 from scheduling.pod import Pod
 from scheduling.pod_index import PodIndex, Selected, label_anchors
 from scheduling.policy import PolicySet
@@ -36,6 +39,10 @@ class Cluster:
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
         self.index = PodIndex(self.nodes, self.placed)
         self.load = LoadTable(self.nodes, self._pods_by_node)
+        self.zones = ZoneTable(
+            self.nodes, self.pods, self._pods_by_node, self.nominations, self.load
+        )
+        self.offers = OfferTable(self)
         self.storage = Storage(self.nodes, self.objects, self.index, self._pods_by_node)
         # Each Service's selector, under its namespace and one of the labels that it asks for.
         self._services_by_label: dict[Hashable, dict[str, LabelSelector]] = {}
@@ -108,6 +115,7 @@ class Cluster:
     def set_policies(self, policies: PolicySet) -> None:
         self.policies = policies
         self.load.set_policies(policies)
+        self.zones.set_policies(policies)
 
     def put_node(self, node: Node) -> Change:
         old = self.node(node.name)
@@ -156,6 +164,8 @@ class Cluster:
             return Change.NONE
         self.pods[pod.uid] = pod
         self._changed_pods[pod.uid] = (pod, False)
+        if pod.node_name:
+            self.zones.withdraw(pod.uid, pod.node_name)
         return self.nominations.observe(old, pod) | self._update_placement(pod)
 
     def _update_placement(self, pod: Pod) -> Change:
@@ -204,6 +214,7 @@ class Cluster:
         row = self.nodes.row_of.get(pod.node_name)
         if row is not None:
             self.nodes.charge(row, pod, sign)
+            self.zones.pod_moved(pod)
             if sign > 0:
                 self.load.pod_placed(pod)
             else:
@@ -214,6 +225,7 @@ class Cluster:
 
     def _node_changed(self, name: str) -> Change:
         self.load.node_changed(name)
+        self.zones.node_changed(name)
         self.storage.attached.node_changed(name)
         self._changed_nodes.add(name)
         return Change.NODE
@@ -225,4 +237,5 @@ def _first_label(selector: LabelSelector | None) -> tuple[Hashable, ...]:
 
 def _footprint(pod: Pod) -> tuple[object, ...]:
     """What can change on a placed pod and matters to other pods."""
-    return pod.node_name, pod.labels, pod.resources, pod.terminating
+    pinning = pod.annotations.get(RESOURCE_STATUS)
+    return pod.node_name, pod.labels, pod.resources, pod.terminating, pinning

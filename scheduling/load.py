@@ -28,3 +28,5 @@ class NodeLoad:
     service_recent: Usage | None = None
     # The p99 of each NUMA zone over the window.
     zones: Mapping[str, Usage] = field(default_factory=dict)
+    # Each zone's size, as the reports give it.
+    zone_capacities: Mapping[str, Usage] = field(default_factory=dict)

@@ -19,6 +19,8 @@ from scheduling.filtering import Verdict, run_filters
 from scheduling.framework import Binding, ClusterWriter, Cycle, Deny, Remedy, Wait
 from scheduling.kinds import KINDS, key_of
 from scheduling.load import NodeLoad
+from scheduling.numa.pinning import NO_PINNING, RESOURCE_STATUS
+from scheduling.numa.topology import Topology
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.profile import Profile
@@ -99,6 +101,12 @@ class Scheduler:
         if load.sampled_at > now:
             load = dataclasses.replace(load, sampled_at=now)
         self.cluster.load.set_load(node_name, load)
+        if self.cluster.zones.set_load(node_name, load):
+            self.queue.wake(Change.NODE)
+
+    def set_topology(self, node_name: str, topology: Topology) -> None:
+        if self.cluster.zones.set_topology(node_name, topology):
+            self.queue.wake(Change.NODE)
 
     def queued_count(self) -> int:
         return len(self.queue) - len(self._reserved)
@@ -271,6 +279,9 @@ class Scheduler:
     ) -> Decision | None:
         pod, profile, now = cycle.pod, cycle.profile, cycle.now
         binding = Binding(pod, node_name)
+        if RESOURCE_STATUS in pod.annotations:
+            # A pod copied from a running one must not keep that one's CPUs, in any profile.
+            binding.annotations[RESOURCE_STATUS] = NO_PINNING
         message = f"Successfully assigned {pod.key} to {node_name}"
         decision = Decision(pod, "bound", message, now, explanation, node_name, binding, profile)
         self._reserved[pod.uid] = decision

@@ -11,6 +11,7 @@ from console.agents.activity import ActivityPart, record_activity
 from console.agents.desired import refresh_configs
 from console.agents.models import NodeConfig
 from console.agents.signing import sign, signing_key
+from console.topology.store import TopologyPart, record_topology
 
 __all__ = ["answer_report", "check_agent_part"]
 
@@ -50,6 +51,7 @@ class _AgentPart(msgspec.Struct):
     errors: Annotated[list[_Sentence], msgspec.Meta(max_length=50)] = []
     controls: Annotated[list[_ControlState], msgspec.Meta(max_length=10_000)] = []
     facts: Annotated[dict[_Word, _Sentence], msgspec.Meta(max_length=50)] = {}
+    topology: TopologyPart | None = None
     activity: ActivityPart | None = None
 
 
@@ -108,6 +110,7 @@ def _record(config: NodeConfig, part: _AgentPart, remote_address: str) -> None:
             "delivered_revision": 0,
         }
     NodeConfig.objects.filter(pk=config.pk).update(**fields)
+    record_topology(config.pk, part.topology, part.facts)
     record_activity(config.node_name, part.activity, time.time())
 
 

@@ -21,10 +21,12 @@ from console.runtime.inventory import Inventory
 from console.runtime.mailbox import Mailbox
 from console.runtime.notices import Notices
 from console.runtime.preemption import Preemptor
+from console.topology.store import TopologyPoller
 from console.usage.loads import LoadPoller
 from scheduling.decision import Decision
 from scheduling.kinds import WATCHED
 from scheduling.load import NodeLoad
+from scheduling.numa.topology import Topology
 from scheduling.plugins import profiles_of
 from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
@@ -48,6 +50,7 @@ class Term:
         self._scheduler = Scheduler(
             PolicySet(), profiles_of=partial(profiles_of, transport=self._extenders)
         )
+        self._scheduler.cluster.offers.is_live = True
         self.mailbox = Mailbox(self._readers.stopping)
         self._informers = [
             Informer(kind, path, api, self.mailbox, self._readers) for kind, path in WATCHED.items()
@@ -58,6 +61,7 @@ class Term:
         self._decisions = DecisionLog()
         self._inventory = Inventory()
         self._load_poller = LoadPoller()
+        self._topology_poller = TopologyPoller()
         self._policies: PolicySet | None = None
         self._has_policies = False
         self._has_loads = False
@@ -177,6 +181,9 @@ class Term:
         self._has_policies = True
 
     def _read_loads(self) -> None:
+        # First, since scheduling starts with the first loads, and would pin nothing without these.
+        if topologies := self._topology_poller.poll():
+            self.mailbox.post(partial(_set_topologies, topologies))
         loads = self._load_poller.poll()
         if loads or not self._has_loads:
             self.mailbox.post(partial(self._set_loads, loads))
@@ -197,3 +204,8 @@ class Term:
                 self._readers.attempt(controller.name, run_once)
                 pause_seconds = controller.every_seconds
             self._readers.stopping.wait(pause_seconds)
+
+
+def _set_topologies(topologies: dict[str, Topology], scheduler: Scheduler, now: float) -> None:
+    for node_name, topology in topologies.items():
+        scheduler.set_topology(node_name, topology)

@@ -18,12 +18,32 @@ _Versions = dict[str, tuple[int, float]]
 def load_of(summary: NodeSummary) -> NodeLoad:
     cpu_milli, memory_bytes = summary.cpu_recent_milli, summary.memory_recent_bytes
     recent = None if cpu_milli is None or memory_bytes is None else Usage(cpu_milli, memory_bytes)
+    cpu_milli, memory_bytes = summary.service_cpu_recent_milli, summary.service_memory_recent_bytes
+    service_recent = None
+    if recent and (cpu_milli, memory_bytes) != (None, None):
+        service_recent = Usage(
+            recent.cpu_milli if cpu_milli is None else cpu_milli,
+            recent.memory_bytes if memory_bytes is None else memory_bytes,
+        )
+    zones = {
+        name: (zone.get("cpu_p99_milli"), zone.get("memory_p99_bytes"))
+        for name, zone in summary.zones.items()
+    }
     return NodeLoad(
         sampled_at=summary.sampled_at,
         window_seconds=summary.window_seconds,
         aggregates={name: Usage(*pair) for name, pair in summary.aggregates.items()},
         recent=recent,
         pods={uid: Usage(*pair) for uid, pair in summary.pods.items()},
+        service_aggregates={
+            name: Usage(*pair) for name, pair in summary.service_aggregates.items()
+        },
+        service_recent=service_recent,
+        zones={name: Usage(*pair) for name, pair in zones.items() if None not in pair},
+        zone_capacities={
+            name: Usage(zone["cpu_capacity_milli"], zone["memory_capacity_bytes"])
+            for name, zone in summary.zones.items()
+        },
     )
 
 
@@ -40,7 +60,7 @@ class LoadPoller:
         changed = (name for name, version in current.items() if self._seen.get(name) != version)
         loads = {}
         while names := list(islice(changed, _NAMES_A_QUERY)):
-            for summary in NodeSummary.objects.filter(pk__in=names).defer("hourly", "zones"):
+            for summary in NodeSummary.objects.filter(pk__in=names).defer("hourly"):
                 loads[summary.node_name] = load_of(summary)
         self._seen = current
         return loads

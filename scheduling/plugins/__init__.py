@@ -11,6 +11,7 @@ from scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from scheduling.plugins.load_aware import LoadAwareScheduling
 from scheduling.plugins.node_affinity import NodeAffinity
 from scheduling.plugins.node_name import NodeName
+from scheduling.plugins.node_numa_resource import NodeNUMAResource
 from scheduling.plugins.node_ports import NodePorts
 from scheduling.plugins.node_resources_fit import NodeResourcesFit
 from scheduling.plugins.node_unschedulable import NodeUnschedulable
@@ -18,6 +19,7 @@ from scheduling.plugins.node_volume_limits import NodeVolumeLimits
 from scheduling.plugins.pod_topology_spread import PodTopologySpread
 from scheduling.plugins.priority_sort import PrioritySort
 from scheduling.plugins.qos_sort import QOSSort
+from scheduling.plugins.reclaimed_capacity import ReclaimedCapacity
 from scheduling.plugins.scheduling_gates import SchedulingGates
 from scheduling.plugins.taint_toleration import TaintToleration
 from scheduling.plugins.unsupported import UnsupportedConstraints
@@ -38,12 +40,14 @@ DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
     NodeAffinity,
     NodePorts,
     NodeResourcesFit,
+    ReclaimedCapacity,
     VolumeRestrictions,
     NodeVolumeLimits,
     VolumeBinding,
     VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
+    NodeNUMAResource,
     DefaultPreemption,
     NodeResourcesBalancedAllocation,
     ImageLocality,

@@ -66,6 +66,8 @@ class Core:
     def confirm(self, decision):
         raw = copy.deepcopy(self.raw_pods[decision.pod.name])
         raw["spec"]["nodeName"] = decision.node_name
+        if decision.binding and decision.binding.annotations:
+            raw["metadata"].setdefault("annotations", {}).update(decision.binding.annotations)
         self.add(raw)
 
     def place(self, raw_pod):

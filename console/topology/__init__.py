@@ -1,0 +1,1 @@
+"""Nodes' CPUs and NUMA zones, as their agents report them."""
