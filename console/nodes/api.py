@@ -28,6 +28,7 @@ _NODE = record(
 def _gauge_json(gauge: Gauge) -> dict[str, float | None]:
     percents = {
         "p99": gauge.p99_percent,
+        "judged": gauge.judged_percent,
         "recent": gauge.recent_percent,
         "requested": gauge.requested_percent,
         "limit": gauge.limit_percent,

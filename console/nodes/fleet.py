@@ -15,12 +15,13 @@ _SUMMARY_COLUMNS = (
     "node_name",
     "sampled_at",
     "aggregates",
+    "service_aggregates",
     "cpu_p99_milli",
     "memory_p99_bytes",
     "cpu_recent_milli",
     "memory_recent_bytes",
 )
-_NO_LOAD: tuple[Any, ...] = (0, {}, None, None, None, None)
+_NO_LOAD: tuple[Any, ...] = (0, {}, {}, None, None, None, None)
 
 
 def share(amount: float | None, whole: float) -> float | None:
@@ -36,7 +37,7 @@ class Gauge:
     # None unless the node's samples are fresh.
     recent: float | None
     p99_percent: float | None
-    # The threshold's own statistic, which the limit applies to.
+    # The threshold's own statistic of the node less its batch pods, which the limit applies to.
     judged_percent: float | None
     limit_percent: float | None
 
@@ -66,6 +67,8 @@ class NodeRow:
     is_stale: bool
     cpu: Gauge
     memory: Gauge
+    # Whether batch pods ran in the window, so that the judged figures are below the whole.
+    has_batch_load: bool = False
 
     @property
     def name(self) -> str:
@@ -104,12 +107,13 @@ def read_nodes(now: float, name: str | None = None) -> list[NodeRow]:
     rows = []
     for node in nodes:
         load = loads.get(node.name, _NO_LOAD)
-        sampled_at, aggregates, cpu_p99, memory_p99, cpu_recent, memory_recent = load
+        sampled_at, aggregates, of_services, cpu_p99, memory_p99, cpu_recent, memory_recent = load
         threshold = policies.threshold_for(node.labels)
         stale_after = threshold.stale_after_seconds
         # Without figures for both resources the scheduler does not judge the node's load either.
         is_stale = not aggregates or (stale_after is not None and now - sampled_at > stale_after)
-        cpu_judged, memory_judged = aggregates.get(threshold.aggregation, (None, None))
+        judged = of_services or aggregates
+        cpu_judged, memory_judged = judged.get(threshold.aggregation, (None, None))
         cpu = Gauge(
             node.cpu_allocatable_milli,
             node.cpu_requested_milli,
@@ -126,7 +130,9 @@ def read_nodes(now: float, name: str | None = None) -> list[NodeRow]:
             share(memory_judged, node.memory_allocatable_bytes),
             threshold.memory_percent,
         )
-        rows.append(NodeRow(node, threshold, sampled_at or None, is_stale, cpu, memory))
+        rows.append(
+            NodeRow(node, threshold, sampled_at or None, is_stale, cpu, memory, bool(of_services))
+        )
     return rows
 
 

@@ -10,6 +10,7 @@ from django.db.models import Q
 from console.usage.models import DAY, HOUR, Bucket
 from console.usage.packing import Blob, pack, pack_histograms, unpack, unpack_histograms
 from console.usage.report import HISTORY_SECONDS, Floats
+from console.usage.service_load import completed
 from scheduling.histogram import Histogram
 
 Histograms = dict[str, Histogram]
@@ -45,7 +46,7 @@ def window_grid(window_seconds: float, now: float) -> tuple[int, int]:
 
 def merge(parts: Iterable[Mapping[str, Histogram]]) -> Histograms:
     by_stream = defaultdict(list)
-    for part in parts:
+    for part in completed(list(parts)):
         for stream, histogram in part.items():
             by_stream[stream].append(histogram)
     return {stream: Histogram.merged(found) for stream, found in by_stream.items()}
@@ -66,8 +67,9 @@ class Samples:
         return pack({name: rows.astype("<f8").tobytes() for name, rows in self.streams.items()})
 
     def joined(self, other: "Samples") -> "Samples":
-        streams = dict(self.streams)
-        for name, rows in other.streams.items():
+        own, others = completed([self.streams, other.streams])
+        streams = dict(own)
+        for name, rows in others.items():
             streams[name] = np.concatenate([streams[name], rows]) if name in streams else rows
         return Samples(streams)
 

@@ -6,6 +6,8 @@ import numpy as np
 from django.db import transaction
 from numpy.typing import NDArray
 
+from console.decisions.models import Pod
+from console.policies.store import current_policies
 from console.usage.buckets import Samples
 from console.usage.ledger import Ledger
 from console.usage.models import NodeState, NodeSummary, PodBatch
@@ -18,8 +20,11 @@ from console.usage.report import (
     check_node_name,
     parse_report,
 )
+from console.usage.service_load import SERVICE_STREAMS, service_values
 from console.usage.slots import SLOT_SECONDS, pack_slots, slots_of
-from console.usage.summaries import lock_node, save_node
+from console.usage.summaries import lock_node, node_labels, save_node
+from scheduling.classes import classify
+from scheduling.policy import PolicySet
 
 __all__ = ["ReportError", "ingest"]
 
@@ -37,10 +42,13 @@ def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = 
         return 0
     # The whole seconds at which each sample starts, then that at which the last one ends.
     edges = np.append(parsed.times, parsed.times[-1] + parsed.interval_seconds).astype(np.int64)
+    policies, labels = current_policies(), node_labels(node_name)
+    batch_uids = _batch_uids(node_name, parsed, policies, labels)
+    services = service_values(parsed, batch_uids) if batch_uids else {}
     with transaction.atomic():
         state, summary = lock_node(node_name)
         ledger = Ledger(node_name, int(edges[0]), int(edges[-1]))
-        fresh = _claim_samples(ledger, parsed, edges)
+        fresh = _claim_samples(ledger, parsed, edges, services)
         uids, slots = _claim_pods(ledger, parsed, edges)
         if not fresh.streams and not uids:
             return 0
@@ -58,12 +66,26 @@ def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = 
         tail = Samples.from_bytes(state.tail).joined(fresh)
         _note_zones(summary, parsed)
         _note_recent(state, summary, parsed, tail)
+        window_seconds = policies.threshold_for(labels).window_seconds
         # A report that waited for the lock must not slide the window back.
-        save_node(state, summary, tail, max(now, summary.updated_at))
+        save_node(state, summary, tail, window_seconds, max(now, summary.updated_at))
     return max(len(fresh.streams.get(resource, ())) for resource in RESOURCES)
 
 
-def _claim_samples(ledger: Ledger, report: Report, edges: NDArray[np.int64]) -> Samples:
+def _batch_uids(
+    node_name: str, report: Report, policies: PolicySet, labels: dict[str, str]
+) -> list[str]:
+    """A pod that the inventory does not show on this node counts as a service."""
+    if not report.pods:
+        return []
+    pods = Pod.objects.filter(pk__in=list(report.pods), node_name=node_name)
+    rows = list(pods.values_list("uid", "namespace", "labels", "priority", "requests", named=True))
+    return [pod.uid for pod in rows if classify(policies, pod, labels).is_batch]
+
+
+def _claim_samples(
+    ledger: Ledger, report: Report, edges: NDArray[np.int64], services: dict[str, Floats]
+) -> Samples:
     """Return the node's and zones' samples for whose second there was none before."""
     offsets = edges[:-1] - edges[0]
     streams = {}
@@ -72,6 +94,8 @@ def _claim_samples(ledger: Ledger, report: Report, edges: NDArray[np.int64]) -> 
         wanted[offsets] = ~np.isnan(values)
         is_new = ledger.claim(name, wanted)[offsets]
         streams[name] = np.column_stack([report.times, values])[is_new]
+        if name in services:
+            streams[SERVICE_STREAMS[name]] = np.column_stack([report.times, services[name]])[is_new]
     return Samples(streams)
 
 
@@ -110,8 +134,10 @@ def _note_recent(state: NodeState, summary: NodeSummary, report: Report, tail: S
     """Follow the newest samples. History that is loaded later moves nothing back."""
     if newer := _recent_mean(tail.streams.get("cpu"), state.cpu_sampled_at):
         state.cpu_sampled_at, summary.cpu_recent_milli = newer
+        summary.service_cpu_recent_milli = _service_mean(tail, "cpu")
     if newer := _recent_mean(tail.streams.get("memory"), state.memory_sampled_at):
         state.memory_sampled_at, summary.memory_recent_bytes = newer
+        summary.service_memory_recent_bytes = _service_mean(tail, "memory")
     if report.times[-1] >= max(state.cpu_sampled_at or 0, state.memory_sampled_at or 0):
         summary.pods = _recent_pods(report)
 
@@ -124,6 +150,11 @@ def _recent_mean(rows: Floats | None, sampled_at: float | None) -> tuple[float, 
     if sampled_at is not None and newest <= sampled_at:
         return None
     return newest, float(values[times > newest - _RECENT_SECONDS].mean())
+
+
+def _service_mean(tail: Samples, resource: str) -> float | None:
+    found = _recent_mean(tail.streams.get(SERVICE_STREAMS[resource]), None)
+    return found[1] if found else None
 
 
 def _recent_pods(report: Report) -> dict[str, list[float]]:

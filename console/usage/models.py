@@ -32,6 +32,10 @@ class NodeSummary(models.Model):
     memory_p99_bytes = models.FloatField(null=True)
     cpu_recent_milli = models.FloatField(null=True)
     memory_recent_bytes = models.FloatField(null=True)
+    # The same for the node less its batch pods; empty, or None, where that is the whole node.
+    service_aggregates = models.JSONField(default=dict)
+    service_cpu_recent_milli = models.FloatField(null=True)
+    service_memory_recent_bytes = models.FloatField(null=True)
     # {zone: {"cpu_capacity_milli", "memory_capacity_bytes", "cpu_p99_milli", "memory_p99_bytes"}}
     zones = models.JSONField(default=dict)
     # {pod UID: [cpu_milli, memory_bytes]}, the mean of the newest half minute.

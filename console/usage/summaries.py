@@ -1,6 +1,6 @@
 """Keep each node's summary true to its samples and to the window of its threshold."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from django.db import transaction
 
@@ -20,6 +20,8 @@ from console.usage.buckets import (
 from console.usage.models import HEAT_MAP_HOURS, HOUR, NodeState, NodeSummary
 from console.usage.packing import pack_histograms, unpack_histograms
 from console.usage.report import RESOURCES, stream_name
+from console.usage.service_load import SERVICE_STREAMS
+from scheduling.histogram import Histogram
 
 # A silent node's window still slides; its summary follows at this pace.
 _SLIDE_SECONDS = 60
@@ -34,7 +36,9 @@ def lock_node(node_name: str) -> tuple[NodeState, NodeSummary]:
         return state, NodeSummary(node_name=node_name)
 
 
-def save_node(state: NodeState, summary: NodeSummary, tail: Samples, now: float) -> None:
+def save_node(
+    state: NodeState, summary: NodeSummary, tail: Samples, window_seconds: float, now: float
+) -> None:
     """Move closed samples into buckets, recompute the summary, and write both rows."""
     open_since = snap(now, FLUSH_SECONDS)
     hours: dict[int, Histograms] = {}
@@ -44,7 +48,7 @@ def save_node(state: NodeState, summary: NodeSummary, tail: Samples, now: float)
         state.flush_count += 1
     state.tail = tail.to_bytes()
 
-    summary.window_seconds = _governing_window_seconds(state.node_name)
+    summary.window_seconds = window_seconds
     since, step_seconds = window_grid(summary.window_seconds, now)
     hour = snap(now, HOUR)
     # The caches are the bulk of the row, so they are written only when they change.
@@ -91,7 +95,9 @@ def reconcile_summaries(now: float, node_names: Collection[str] | None = None) -
     for name in outdated:
         with transaction.atomic():
             state, summary = lock_node(name)
-            save_node(state, summary, Samples.from_bytes(state.tail), max(now, summary.updated_at))
+            window_seconds = current_policies().threshold_for(node_labels(name)).window_seconds
+            tail = Samples.from_bytes(state.tail)
+            save_node(state, summary, tail, window_seconds, max(now, summary.updated_at))
     return len(outdated)
 
 
@@ -100,9 +106,8 @@ def _has_slid(window_seconds: float, updated_at: float, now: float) -> bool:
     return is_silent and window_grid(window_seconds, updated_at) != window_grid(window_seconds, now)
 
 
-def _governing_window_seconds(node_name: str) -> float:
-    labels = Node.objects.filter(pk=node_name).values_list("labels", flat=True).first()
-    return current_policies().threshold_for(labels or {}).window_seconds
+def node_labels(node_name: str) -> dict[str, str]:
+    return Node.objects.filter(pk=node_name).values_list("labels", flat=True).first() or {}
 
 
 def _p99s(histograms: Histograms, zone: str | None = None) -> list[float | None]:
@@ -110,12 +115,20 @@ def _p99s(histograms: Histograms, zone: str | None = None) -> list[float | None]
     return [round(histogram.percentiles([99])[0], 1) if histogram else None for histogram in found]
 
 
+def _aggregates(cpu_and_memory: Iterable[Histogram]) -> dict[str, list[float]]:
+    cpu, memory = (histogram.aggregates() for histogram in cpu_and_memory)
+    return {name: [round(cpu[name], 1), round(memory[name], 1)] for name in cpu}
+
+
 def _set_window_figures(summary: NodeSummary, window: Histograms) -> None:
     summary.cpu_p99_milli, summary.memory_p99_bytes = _p99s(window)
-    summary.aggregates = {}
+    summary.aggregates = summary.service_aggregates = {}
     if all(resource in window for resource in RESOURCES):
-        cpu, memory = (window[resource].aggregates() for resource in RESOURCES)
-        summary.aggregates = {name: [round(cpu[name], 1), round(memory[name], 1)] for name in cpu}
+        summary.aggregates = _aggregates(window[resource] for resource in RESOURCES)
+        if any(stream in window for stream in SERVICE_STREAMS.values()):
+            summary.service_aggregates = _aggregates(
+                window.get(service, window[whole]) for whole, service in SERVICE_STREAMS.items()
+            )
     for name, zone in summary.zones.items():
         zone["cpu_p99_milli"], zone["memory_p99_bytes"] = _p99s(window, name)
 

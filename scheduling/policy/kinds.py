@@ -78,6 +78,21 @@ class Threshold:
     reclaim_memory_percent: float | None = setting(
         "reclaim.memory", Percent(), None, "Reclaim memory up to",
         "The same for memory.", section="Batch capacity")
+    reclaim_cpu_policy: str = setting(
+        "reclaim.cpuPolicy", Choice(("usage", "maxUsageRequest")), "usage", "Count CPU by",
+        "What a service takes: its usage, or the larger of usage and request.",
+        section="Batch capacity")
+    reclaim_memory_policy: str = setting(
+        "reclaim.memoryPolicy", Choice(("usage", "maxUsageRequest", "request")), "usage",
+        "Count memory by", "The same for memory, or its request alone.", section="Batch capacity")
+    mid_unallocated_percent: float = setting(
+        "reclaim.midUnallocated", Percent(low=0), 25, "Mid share of unrequested",
+        "Mid pods get what services request above their peak, and this percent of what nobody "
+        "requests.", section="Batch capacity")
+    mid_limit_percent: float = setting(
+        "reclaim.midLimit", Percent(low=0), 100, "Mid limit",
+        "The most offered to mid pods, in percent of capacity; 0 offers them nothing.",
+        section="Batch capacity")
     suppress_cpu_percent: float | None = setting(
         "suppress.cpu", Percent(), None, "Suppress batch at",
         "Batch pods are squeezed to hold the node at this percent of its CPUs.",

@@ -143,7 +143,7 @@ def test_the_poller_gives_each_change_once_whatever_its_time():
 def test_queries_do_not_grow_with_pods(django_assert_max_num_queries):
     pods = {f"pod-{index}": [1] * 30 for index in range(100)}
     ingest("n1", make_report(NOW - 60, [1] * 30, pods=pods), NOW)
-    with django_assert_max_num_queries(11):
+    with django_assert_max_num_queries(12):
         assert ingest("n1", make_report(NOW - 30, [1] * 30, pods=pods), NOW) == 30
 
 

@@ -1,0 +1,1 @@
+"""Batch and mid capacity: its publication on nodes, and its history."""

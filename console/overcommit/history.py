@@ -1,0 +1,111 @@
+"""Offered and bound capacity over time: its record, its retention and its charts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import F
+
+from console.overcommit.models import CapacityPoint
+from console.ui import charts
+from console.usage.models import DAY, HOUR
+from scheduling.offer_table import Position
+
+KEPT_SECONDS = 7 * DAY
+_STEP_SECONDS = 60
+# Older points are thinned to one in each coarse step.
+_FINE_SECONDS = 3 * HOUR
+_COARSE_STEP_SECONDS = 900
+_WRITE_SECONDS = 1.0
+_ROWS_A_STATEMENT = 150
+# In the order of a point's figures: the title, the unit, and how many amounts make one unit.
+_CHARTS = (
+    ("Batch CPU", " cores", 1000),
+    ("Batch memory", " GiB", 2**30),
+    ("Mid CPU", " cores", 1000),
+    ("Mid memory", " GiB", 2**30),
+)
+
+
+class Recorder:
+    """Keeps one point a node while the database is away, so an outage leaves a gap."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, tuple[int, Position]] = {}
+        self._written_at = 0.0
+
+    def add(self, positions: Mapping[str, Position], now: float) -> None:
+        start = int(now // _STEP_SECONDS) * _STEP_SECONDS
+        self._waiting.update({name: (start, each) for name, each in positions.items()})
+
+    def write(self, now: float) -> None:
+        if not self._waiting or 0 <= now - self._written_at < _WRITE_SECONDS:
+            return
+        CapacityPoint.objects.bulk_create(
+            [
+                CapacityPoint(
+                    node_name=name,
+                    start=start,
+                    offered=offer.figures,
+                    bound=bound,
+                    published=published,
+                    withheld=offer.withheld,
+                )
+                for name, (start, (offer, bound, published)) in self._waiting.items()
+            ],
+            batch_size=_ROWS_A_STATEMENT,
+            update_conflicts=True,
+            unique_fields=["node_name", "start"],
+            update_fields=["offered", "bound", "published", "withheld"],
+        )
+        self._waiting, self._written_at = {}, now
+
+
+def prune_history(now: float) -> None:
+    points = CapacityPoint.objects
+    points.filter(start__lt=now - KEPT_SECONDS - _COARSE_STEP_SECONDS).delete()
+    old = points.filter(start__lt=now - _FINE_SECONDS - _STEP_SECONDS)
+    old.alias(offset=F("start") % _COARSE_STEP_SECONDS).filter(offset__gt=0).delete()
+
+
+def read_history(
+    node_name: str, window_seconds: float, now: float
+) -> tuple[CapacityPoint | None, dict[int, CapacityPoint | None]]:
+    """The present point, if any, and the point or gap at each step of a window."""
+    since = int(now - min(window_seconds, KEPT_SECONDS)) // _STEP_SECONDS * _STEP_SECONDS
+    rows = CapacityPoint.objects.filter(node_name=node_name, start__gte=since - _STEP_SECONDS)
+    points = {point.start: point for point in rows}
+    series = {
+        start: points.get(start)
+        for start in range(since, int(now) + 1, _STEP_SECONDS)
+        if start >= now - _FINE_SECONDS or start % _COARSE_STEP_SECONDS == 0
+    }
+    newest = max(points, default=0)
+    return points[newest] if newest > now - 2 * _STEP_SECONDS else None, series
+
+
+def capacity_panel(node_name: str, window_seconds: float, now: float) -> dict[str, Any]:
+    """The context of overcommit/_capacity.html, which expects it as `overcommit`."""
+    present, series = read_history(node_name, window_seconds, now)
+    cards = []
+    for index, (title, unit, size) in enumerate(_CHARTS):
+        offered = [point and point.offered[index] / size for point in series.values()]
+        bound = [point and point.bound[index] / size for point in series.values()]
+        if not (any(offered) or any(bound)):
+            continue
+        lines = [
+            charts.line("Offered", series, offered, step=True),
+            charts.line("Bound", series, bound, colour="series-2", step=True),
+        ]
+        # A history that is much shorter than the window would be a sliver at its edge.
+        first = next(start for start, point in series.items() if point)
+        span = (min(first, now - min(window_seconds, 1800)), now)
+        cards.append(
+            {
+                "title": title,
+                "unit": unit,
+                "offered": present and present.offered[index] / size,
+                "bound": present and present.bound[index] / size,
+                "figure": charts.time_chart(lines, unit=unit, span=span),
+            }
+        )
+    return {"present": present, "cards": cards}

@@ -1,0 +1,51 @@
+"""Take Loadline's batch and mid resources off the nodes, once no leader is running."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from console.runtime.cluster_api import ApiError, ClusterApi
+from scheduling.overcommit import RECLAIMED
+from scheduling.pod import Pod, parse_pod
+from scheduling.publication import PUBLISHED_ANNOTATION, Write
+
+
+class Withdrawal(NamedTuple):
+    cleared: list[str]
+    # By node, the pods that still hold these resources there.
+    kept: dict[str, list[str]]
+
+
+def withdraw_all(api: ClusterApi, *, force: bool = False) -> Withdrawal:
+    """Unless forced, a node keeps what is bound, or a restarting kubelet would reject its pods."""
+    names = [
+        node["metadata"]["name"]
+        for page in api.list_pages("/api/v1/nodes")
+        for node in page.items
+        if PUBLISHED_ANNOTATION in (node["metadata"].get("annotations") or {})
+    ]
+    holders = _holders(api) if names and not force else {}
+    done = Withdrawal([], {})
+    for name in names:
+        pods = holders.get(name, [])
+        bound = tuple(sum(pod.requests.get(each, 0) for pod in pods) for each in RECLAIMED)
+        write = Write(name, bound if pods else None)
+        try:
+            api.patch(write.path, write.merge_patch())
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            continue
+        if pods:
+            done.kept[name] = sorted(pod.key for pod in pods)
+        else:
+            done.cleared.append(name)
+    return done
+
+
+def _holders(api: ClusterApi) -> dict[str, list[Pod]]:
+    holders = defaultdict(list)
+    for page in api.list_pages("/api/v1/pods"):
+        for pod in map(parse_pod, page.items):
+            if not pod.finished and any(each in pod.requests for each in RECLAIMED):
+                holders[pod.node_name].append(pod)
+    return holders

@@ -1,0 +1,59 @@
+import pytest
+from django.template.loader import render_to_string
+
+from console.agents.models import NodeConfig
+from console.demo.cluster import SimulatedCluster
+from console.overcommit.history import Recorder, capacity_panel, prune_history, read_history
+from console.overcommit.models import CapacityPoint
+from console.overcommit.publisher import Publisher
+from console.overcommit.withdrawal import withdraw_all
+from scheduling.offer_table import Position
+from scheduling.overcommit import Offer
+from scheduling.policy import PolicySet, Threshold
+from scheduling.resources import BATCH_CPU
+from tests.support.core import START, Core
+from tests.support.kube_objects import node, pod
+
+pytestmark = pytest.mark.django_db
+
+
+def batch_cpus(api):
+    nodes = api.items("/api/v1/nodes")
+    return {n["metadata"]["name"]: n["status"]["allocatable"].get(BATCH_CPU) for n in nodes}
+
+
+def test_publishing_and_withdrawal_leave_koordinators_node_alone():
+    api, nodes = SimulatedCluster(), [node(name, cpu=10) for name in ("idle", "used", "theirs")]
+    nodes[2]["status"]["allocatable"][BATCH_CPU] = "7"
+    NodeConfig.objects.create(node_name="theirs", epoch=1, facts={"koordlet": True})
+    NodeConfig.objects.create(node_name="idle", epoch=1, facts={"koordlet": False})
+    core = Core(*nodes, policies=PolicySet("enforce", (Threshold(reclaim_cpu_percent=60),)))
+    for each in nodes:
+        api.put(each)
+        core.report(each["metadata"]["name"], cpu=10)
+    core.run()
+    publisher = Publisher()
+    publisher.act(publisher.observe(core.scheduler, core.now), api)
+    assert batch_cpus(api) == {"idle": "5000", "used": "5000", "theirs": "7"}
+
+    job = pod("job", nodeName="used")
+    job["spec"]["containers"][0]["resources"] = {"limits": {BATCH_CPU: "300"}}
+    api.put(job)
+    assert withdraw_all(api) == (["idle"], {"used": ["default/job"]})
+    assert batch_cpus(api) == {"idle": None, "used": "300", "theirs": "7"}
+    assert withdraw_all(api, force=True) == (["used"], {})
+    assert batch_cpus(api) == {"idle": None, "used": None, "theirs": "7"}
+
+
+def test_history_is_thinned_then_dropped_and_shows_gaps():
+    recorder, figures = Recorder(), (4000, 0, 0, 0)
+    for age in (8 * 86400, 86400, 86400 - 60, 120, 0):
+        recorder.add({"n": Position(Offer(figures), (1500, 0, 0, 0), figures)}, START - age)
+        recorder.write(START - age)
+    prune_history(START)
+    assert sorted(START - each.start for each in CapacityPoint.objects.all()) == [0, 120, 86400]
+    assert [bool(each) for each in read_history("n", 120, START)[1].values()] == [True, False, True]
+    assert read_history("n", 600, START + 180)[0] is None
+    panel = capacity_panel("n", 3600, START)
+    assert [card["title"] for card in panel["cards"]] == ["Batch CPU"]
+    assert "1.5 bound of" in render_to_string("overcommit/_capacity.html", {"overcommit": panel})
