@@ -139,10 +139,13 @@ class View:
     def __len__(self) -> int:
         return len(self._contents) + 4 * len(self._groups)
 
-    def value(self, path: str) -> str | None:
+    def content(self, path: str) -> str | None:
         if path not in self._contents:
             self._contents[path] = read_or_none(self._tree, path)
-        content = self._contents[path]
+        return self._contents[path]
+
+    def value(self, path: str) -> str | None:
+        content = self.content(path)
         return None if content is None else value_of(path, content)
 
     def groups_below(self, folder: str) -> list[str]:

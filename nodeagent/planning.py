@@ -135,8 +135,7 @@ class PodPlanner:
             case "memory", _:
                 self._plan_memory(path, value)
             case _, "ioWeight":
-                is_v2 = self._tree.version == 2
-                self._plan.targets[path] = f"default {value}" if is_v2 else self._bfq(path, value)
+                self._plan_io_weight(state, path, value)
             case "blkio", _:
                 self._plan_io_limit(state, path, value)
             case _:
@@ -200,10 +199,15 @@ class PodPlanner:
         inside = self._in_containers(path) if name_of(path) in PROTECTION_FILES else ()
         self._plan.targets.update(dict.fromkeys([path, *inside], value))
 
-    def _bfq(self, path: str, weight: int) -> str:
-        """Newer kernels print the word `default` before the weight."""
-        prefix = "default " if self._planned(path).startswith("default") else ""
-        return f"{prefix}{min(weight, 1000)}"
+    def _plan_io_weight(self, state: ControlState, path: str, weight: int) -> None:
+        if self._tree.version == 1:
+            # Newer kernels print the word `default` before BFQ's weight.
+            prefix = "default " if self._planned(path).startswith("default") else ""
+            self._plan.targets[path] = f"{prefix}{min(weight, 1000)}"
+            return
+        self._plan.targets[path] = f"default {weight}"
+        if "enable=1" not in (self._view.content("io.cost.qos") or ""):
+            state.reason = "It is set, but has no effect until a disk has enable=1 in io.cost.qos."
 
     def _plan_io_limit(self, state: ControlState, path: str, rate: int) -> None:
         if not self._hardware.disks:
