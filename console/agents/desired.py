@@ -12,6 +12,7 @@ from console.agents.models import NodeConfig
 from console.decisions.models import Pod
 from console.nodes.models import Node
 from console.policies.store import current_policies
+from console.topology.store import topology_of
 from scheduling.cgroup_plan import NodePlan, NodeShape, PodOnNode, plan_node
 from scheduling.numa import RESOURCE_STATUS
 
@@ -81,11 +82,8 @@ def _plan_nodes(node_names: Sequence[str]) -> dict[str, NodePlan]:
 
 
 def _cpu_zones(node_name: str, pods: Sequence[PodOnNode]) -> dict[int, int]:
-    if not any(RESOURCE_STATUS in pod.annotations for pod in pods):
-        return {}
-    from console.topology.store import topology_of
-
-    topology = topology_of(node_name)
+    is_needed = any(RESOURCE_STATUS in pod.annotations for pod in pods)
+    topology = topology_of(node_name) if is_needed else None
     return {cpu.id: cpu.zone for cpu in topology.cpus} if topology else {}
 
 

@@ -10,7 +10,7 @@ __all__ = ["config_status", "node_panel"]
 _FACT_LABELS = {
     "cgroupVersion": "Cgroup version",
     "cgroupLayout": "Pods' cgroup",
-    "cpuManagerPolicy": "Kubelet CPU policy",
+    "cpuPolicy": "Kubelet CPU policy",
 }
 
 
@@ -24,14 +24,12 @@ def config_status(node_names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 def node_panel(node_name: str) -> dict[str, Any]:
     """The context of agents/_node_config.html."""
-    config = NodeConfig.objects.filter(pk=node_name).first()
+    config = NodeConfig.objects.filter(pk=node_name).defer("plan", "controls").first()
     if config is None:
         return _status(None)
     return _status(config) | {
-        "mode": config.plan["mode"],
         "listens": config.listen_port is not None,
         "facts": [(_FACT_LABELS.get(key, key), text) for key, text in sorted(config.facts.items())],
-        "controls": _control_rows(config),
     }
 
 
@@ -55,19 +53,3 @@ def _state(config: NodeConfig) -> str:
     if config.errors:
         return "error"
     return "applied" if config.applied_revision == config.revision else "pending"
-
-
-def _control_rows(config: NodeConfig) -> list[dict[str, Any]]:
-    """Each wanted control beside what the agent found; those with a reason come first."""
-    is_current = config.delivered_revision == config.revision
-    reported = {(each["pod"], each["control"]): each for each in config.controls if is_current}
-    rows = [
-        {"namespace": pod["namespace"], "name": pod["name"], "policy": pod["policy"]}
-        | reported.get(
-            (uid, control),
-            {"control": control, "wanted": value, "reason": "The agent has not confirmed it."},
-        )
-        for uid, pod in config.plan["pods"].items()
-        for control, value in pod["controls"].items()
-    ]
-    return sorted(rows, key=lambda row: (not row["reason"], row["namespace"], row["name"]))

@@ -25,7 +25,7 @@ _POD = record(
     string="uid namespace name state phase node? workload schedulerName message?",
     integer="priority",
     number="createdAt boundAt? endedAt?",
-    object="labels requests",
+    object="labels requests resources",
 )
 _EXPLANATION = record(
     string="uid namespace name outcome node? message profile",
@@ -49,7 +49,7 @@ def _pod_json(pod: Pod) -> dict[str, Any]:
         "namespace": pod.namespace,
         "name": pod.name,
         "state": state_of(pod),
-        "phase": pod.phase,
+        "phase": pod.last_phase,
         "node": pod.node_name or None,
         "workload": pod.workload,
         "schedulerName": pod.scheduler_name,
@@ -60,6 +60,7 @@ def _pod_json(pod: Pod) -> dict[str, Any]:
             "cpuCores": pod.cpu_request_milli / 1000,
             "memoryBytes": pod.memory_request_bytes,
         },
+        "resources": {"requests": pod.requests, "limits": pod.limits},
         "createdAt": pod.created_at,
         "boundAt": pod.bound_at,
         "endedAt": pod.ended_at,

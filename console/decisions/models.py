@@ -44,6 +44,12 @@ class Pod(models.Model):
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def last_phase(self) -> str:
+        """A deleted pod's stored phase is the last one seen, which no longer holds."""
+        is_deleted = self.ended_at is not None and self.phase not in ("Succeeded", "Failed")
+        return "Deleted" if is_deleted else self.phase
+
 
 class Decision(models.Model):
     """What one scheduling attempt concluded, with the figures behind it."""

@@ -3,8 +3,12 @@
 import hashlib
 import json
 
+from console.agents.activity import POINT_SECONDS
 from console.agents.exchange import answer_report
+from console.demo import kernel
+from console.demo.activity import activity_for
 from console.demo.cluster import PODS, SimulatedCluster
+from console.demo.objects import topology
 from console.demo.samples import report_for
 from console.runtime.cluster_api import Raw
 from console.usage.ingest import ingest
@@ -19,7 +23,8 @@ class SimulatedAgent:
         self.node_name = node_name
         self._cluster = cluster
         self._history_end = self._reported_until = history_end
-        self._status: Raw = {"facts": {"cgroupVersion": "v2 (simulated)"}}
+        self._active_until = 0
+        self._status: Raw = {"facts": kernel.facts(node_name), "topology": topology()}
 
     def report_history(self, from_seconds_ago: int, to_seconds_ago: int, now: float) -> None:
         start, end = self._history_end - from_seconds_ago, self._history_end - to_seconds_ago
@@ -33,6 +38,10 @@ class SimulatedAgent:
             self._report(start, end, _LIVE_INTERVAL_SECONDS, now)
             self._reported_until = end
         self.confirm_config()
+        config = json.loads(self._exchange())
+        if activity := activity_for(self.node_name, config, self._pods(), self._active_until, now):
+            answer_report(self.node_name, self._status | {"activity": activity}, None, True)
+            self._active_until = int(now) - 2 * POINT_SECONDS
 
     def confirm_config(self) -> None:
         """Fetch the node's config and, if it is new, say that it was applied."""
@@ -45,11 +54,7 @@ class SimulatedAgent:
         }
         if identity == self._status.get("applied"):
             return
-        controls = [
-            {"pod": uid, "control": control, "wanted": str(value), "actual": str(value)}
-            for uid, pod in config["pods"].items()
-            for control, value in pod["controls"].items()
-        ]
+        controls = kernel.control_states(self.node_name, config, self._pods())
         self._status |= {"received": identity, "applied": identity, "controls": controls}
         self._exchange()
 
@@ -57,6 +62,9 @@ class SimulatedAgent:
         reply = answer_report(self.node_name, self._status, None, is_node_token=True)
         return str(reply["config"]["body"])
 
+    def _pods(self) -> list[Raw]:
+        return [p for p in self._cluster.items(PODS) if p["spec"].get("nodeName") == self.node_name]
+
     def _report(self, start: int, end: int, interval: int, now: float) -> None:
-        pods = [p for p in self._cluster.items(PODS) if p["spec"].get("nodeName") == self.node_name]
+        pods = self._pods()
         ingest(self.node_name, report_for(self.node_name, pods, start, end, interval), now)

@@ -6,7 +6,17 @@ spec:
   nodeSelector: {matchLabels: {pool: media}}
   priority: 10
   cpu: 65
+  evict: {memory: 85}
   relaxAfter: null  # The second thumbnailer waits until someone raises the limit.
+---
+apiVersion: loadline.dev/v1
+kind: Threshold
+metadata: {name: general}
+spec:
+  nodeSelector: {matchLabels: {pool: general}}
+  reclaim: {cpu: 75, memory: 85, cpuPolicy: usage, memoryPolicy: usage, midUnallocated: 25, midLimit: 20}
+  suppress: {cpu: 65, minCpu: 5}
+  evict: {memory: 92, cpu: 95, for: 5m}
 ---
 apiVersion: loadline.dev/v1
 kind: QoSPolicy
@@ -14,7 +24,37 @@ metadata: {name: web}
 spec:
   class: LS
   podSelector: {matchLabels: {tier: web}}
-  cpu: {weight: 500}
+  cpu: {weight: 500, burstPercent: 100}
+  memory: {preferPercent: 80}
+---
+apiVersion: loadline.dev/v1
+kind: QoSPolicy
+metadata: {name: realtime}
+spec:
+  class: LSE
+  podSelector: {matchLabels: {tier: realtime}}
+  cpu: {bindPolicy: packed}
+  numa: single-numa-node
+  memory: {protectPercent: 100}
+---
+apiVersion: loadline.dev/v1
+kind: QoSPolicy
+metadata: {name: cache}
+spec:
+  class: LSR
+  podSelector: {matchLabels: {tier: cache}}
+  cpu: {bindPolicy: spread}
+  numa: best-effort
+  io: {weight: 500}
+---
+apiVersion: loadline.dev/v1
+kind: QoSPolicy
+metadata: {name: filler}
+spec:
+  class: BE
+  band: free
+  podSelector: {matchLabels: {tier: filler}}
+  io: {readBytesPerSecond: 209715200, writeBytesPerSecond: 104857600, readIops: 4000, writeIops: 2000}
 ---
 apiVersion: loadline.dev/v1
 kind: QoSPolicy
@@ -23,6 +63,7 @@ spec:
   class: BE
   podSelector: {matchLabels: {tier: batch}}
   cpu: {weight: 10}
+  memory: {throttlePercent: 20}
 ---
 apiVersion: loadline.dev/v1
 kind: Tenant

@@ -1,7 +1,7 @@
 """What runs in the simulated cluster, and what a pod of it uses at any time."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,10 @@ class Workload:
     priority: int = 0
     gpus: int = 0
     gate: str = ""
+    # It asks for batch resources in place of cpu and memory.
+    uses_batch_resources: bool = False
+    # Its limits, as a multiple of its requests; 0 for none.
+    limit_factor: float = 0
 
     def cpu_cores(self, pod_name: str, times: Series) -> Series:
         jitter = 0.12 * _noise(pod_name, times / 1500) + 0.15 * _noise(pod_name, times / 11)
@@ -105,9 +109,16 @@ CAPTIONER = Workload(
     pool="media",
     gate="qa/review",
 )
+# These arrive once agents have reported their CPUs, so that the scheduler pins them.
+PINNED = (
+    Workload("shop", "pricing", "realtime", 6, _SHOPPING, 4, 1.2, 6, 4, limit_factor=1),
+    Workload("shop", "sessions", "cache", 10, _SHOPPING, 2, 0.9, 4, 3, limit_factor=1),
+)
+_BACKFILL = Workload("analytics", "backfill", "filler", 22, _STEADY, 2, 1.7, 6, 4.5)
+_FORECAST = Workload("analytics", "forecast", "filler", 1, _STEADY, 2, 1.4, 6, 4, kind="Job")
 DEPLOYMENTS = (
     Workload("shop", "storefront", "web", 30, _SHOPPING, 4, 2.4, 10, 7),
-    Workload("shop", "checkout", "web", 12, _SHOPPING, 3, 1.5, 8, 5),
+    Workload("shop", "checkout", "web", 12, _SHOPPING, 3, 1.5, 8, 5, limit_factor=2),
     Workload("shop", "search", "web", 10, _OFFICE, 4, 3, 24, 19),
     Workload("shop", "catalog-db", "data", 4, _STEADY, 6, 2.5, 36, 30, one_per_node=True),
     Workload("analytics", "dashboards", "web", 14, _OFFICE, 3, 2, 10, 6),
@@ -119,11 +130,15 @@ DEPLOYMENTS = (
     TRAINER,
     RECOMMENDER,
     CAPTIONER,
+    *PINNED,
+    replace(_BACKFILL, uses_batch_resources=True, one_per_node=True),
 )
 JOBS = (
     Workload("shop-jobs", "invoices", "batch", 1, _STEADY, 1, 0.8, 2, 1.2, kind="Job"),
-    Workload("analytics", "forecast", "batch", 1, _STEADY, 2, 1.4, 6, 4, kind="Job"),
+    replace(_FORECAST, uses_batch_resources=True),
 )
+# It leaks until its node passes the memory limit, and is evicted as the demo starts.
+RENDERER = Workload("media", "renderer", "batch", 1, _STEADY, 1, 0.2, 8, 72, "media", kind="Job")
 # The kubelet, the container runtime and the kernel: on every node, and in no pod.
 SYSTEM = Workload("", "system", "", 0, _STEADY, 0, 0.6, 0, 3)
-BY_NAME = {workload.name: workload for workload in (*DEPLOYMENTS, *JOBS)}
+BY_NAME = {workload.name: workload for workload in (*DEPLOYMENTS, *JOBS, RENDERER)}

@@ -1,5 +1,6 @@
 from django.urls import path
 
+from console.agents.api import NodeEnforcement
 from console.nodes import views
 from console.nodes.api import NodeDetail, NodeList
 
@@ -8,9 +9,11 @@ pages = [
     path("nodes/", views.node_list, name="node-list"),
     path("nodes/<str:name>/", views.node_usage, name="node"),
     path("nodes/<str:name>/pods/", views.node_pods, name="node-pods"),
+    path("nodes/<str:name>/enforcement/", views.node_enforcement_tab, name="node-enforcement"),
     path("nodes/<str:name>/config/", views.node_config, name="node-config"),
 ]
 api = [
     path("nodes/", NodeList.as_view()),
     path("nodes/<str:name>/", NodeDetail.as_view()),
+    path("nodes/<str:name>/enforcement/", NodeEnforcement.as_view()),
 ]

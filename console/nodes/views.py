@@ -7,6 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from console.accounts.access import Permission, actor_of, page_requires
+from console.agents.activity_panel import activity_panel
+from console.agents.enforcement import node_enforcement, spelled
 from console.agents.status import config_status, node_panel
 from console.decisions.models import Decision, Pod
 from console.decisions.queries import PENDING, PodFilters, with_reasons
@@ -15,12 +17,19 @@ from console.nodes.filters import NodeFilters, sorted_rows
 from console.nodes.fleet import NodeRow, Total, read_node, read_nodes
 from console.policies.store import current_policies
 from console.runtime.status import scheduler_status
+from console.topology.cpu_map import cpu_map_context
 from console.ui.lists import page_of
 from scheduling.policy import format_duration, parse_duration
 
 _OVERVIEW_ROWS = 6
+_ENFORCED_PODS_PER_PAGE = 10
 _WINDOWS = ("5m", "10m", "30m", "18h", "7d")
-_TABS = {"node": "Usage", "node-pods": "Pods", "node-config": "Configuration"}
+_TABS = {
+    "node": "Usage",
+    "node-pods": "Pods",
+    "node-enforcement": "Enforcement",
+    "node-config": "Configuration",
+}
 
 
 @page_requires(Permission.READ_OWN)
@@ -110,6 +119,24 @@ def node_pods(request: HttpRequest, name: str) -> HttpResponse:
     page = page_of(request, filters.apply(Pod.objects.filter(node_name=name)))
     context = filters.context(request) | {"page": page}
     return _render_tab(request, "nodes/node_pods.html", row, context)
+
+
+@page_requires(Permission.READ_CLUSTER)
+def node_enforcement_tab(request: HttpRequest, name: str) -> HttpResponse:
+    row = read_node(time.time(), name)
+    enforcement = node_enforcement(name)
+    pods = [pod | {"controls": spelled(pod["controls"])} for pod in enforcement["pods"]]
+    in_force = [control["inForce"] for pod in pods for control in pod["controls"]]
+    context = {
+        "enforcement": enforcement,
+        "activity": activity_panel(name, request.GET.get("window")),
+        "config": config_status([name])[name],
+        "page": page_of(request, pods, _ENFORCED_PODS_PER_PAGE),
+        "control_count": len(in_force),
+        "in_force_count": sum(in_force),
+        **cpu_map_context(request, name),
+    }
+    return _render_tab(request, "nodes/node_enforcement.html", row, context)
 
 
 @page_requires(Permission.READ_CLUSTER)

@@ -153,9 +153,9 @@ def test_a_qos_policy_reaches_the_cgroup_by_push_and_can_be_undone(plane, consol
 
         log_in(page, console.url, console.login)
         page.goto(f"{console.url}/nodes/node-a/config/")
-        panel = page.inner_text("#node-config")
-        assert f"Revision {revision} applied" in panel
-        assert "default/web" in panel
+        assert f"Revision {revision} applied" in page.inner_text("#node-config")
+        page.click("text=See what it enforces")
+        assert "default/web" in page.inner_text("#controls")
 
         unlabel = {"metadata": {"labels": {"tier": None}}}
         plane.request("PATCH", "/api/v1/namespaces/default/pods/late", unlabel)

@@ -12,7 +12,13 @@ from tests.support.inventory import GIB, add_decision, add_node, add_pod
 
 pytestmark = pytest.mark.django_db
 
-NODE_PAGES = ["/nodes/", "/nodes/hot/", "/nodes/hot/pods/", "/nodes/hot/config/"]
+NODE_PAGES = [
+    "/nodes/",
+    "/nodes/hot/",
+    "/nodes/hot/pods/",
+    "/nodes/hot/enforcement/",
+    "/nodes/hot/config/",
+]
 
 
 @pytest.fixture
