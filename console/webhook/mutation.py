@@ -4,6 +4,7 @@ import copy
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from console.runtime.cluster_api import Raw
 from console.webhook.names import (
     OWN_POD_LABEL,
     OWN_POD_NAMES,
@@ -17,7 +18,6 @@ from scheduling.policy import PolicySet
 from scheduling.policy.kinds import DEFAULT_SCHEDULER_NAME, KUBE_SCHEDULER_NAME
 from scheduling.policy.policy_set import labelled_class
 from scheduling.quantity import parse_amount
-from scheduling.raw import Raw
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY
 
 _CLASS_LABEL = "loadline.dev/qos-class"
