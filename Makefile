@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: bench-core bench-plan demo test differential bench lint lock install
+.PHONY: bench-core bench-latency bench-plan demo test test-guest differential bench lint lock install
 
 # ARGS goes to the command: make demo ARGS="--port 8080", make test ARGS="-k quantity".
 demo: $(INSTALLED)
@@ -13,6 +13,9 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
+test-guest: $(INSTALLED)
+	$(BIN)/python -m pytest tests/guest $(ARGS)
+
 differential: $(INSTALLED)
 	$(BIN)/python -m tests.e2e.differential $(ARGS)
 
@@ -21,6 +24,10 @@ bench: $(INSTALLED)
 
 bench-core: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.core $(ARGS)
+
+# Needs root and cgroup v1.
+bench-latency: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.latency $(ARGS)
 
 # TRACE is the folder with the openb trace's CSV files.
 bench-plan: $(INSTALLED)

@@ -1,0 +1,1 @@
+"""A service's tail latency beside batch work, on this machine's own kernel."""
