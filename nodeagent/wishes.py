@@ -40,7 +40,7 @@ def combine(
         controls = own = config.pods.get(uid, {})
         if uid in overlay:
             controls = own | {
-                name: min(value, own.get(name, value)) if name in LIMITS else value
+                name: min(value, own[name]) if name in LIMITS and name in own else value
                 for name, value in overlay[uid].items()
                 if name != "cpus" or "cpus" not in own
             }

@@ -1,10 +1,10 @@
 """The agent's CPU and memory with 110 pods, beside an agent with none, on real v1 cgroups.
 
-Run as root: python -m tests.benchmarks.agent_cost [SECONDS]
+Run as root, with private mounts: unshare -m python -m tests.benchmarks.agent_cost [SECONDS]
 """
 
-import os
 import re
+import subprocess
 import sys
 import tempfile
 import threading
@@ -13,28 +13,48 @@ from contextlib import ExitStack
 from http.server import HTTPServer
 from pathlib import Path
 
+from tests.nodeagent.node import own_v1_group
 from tests.nodeagent.test_command import Handler
+from tests.nodeagent.test_controls import EVERYTHING
 from tests.support.node_agent import config_body, running_agent
+
+CONTROLLERS = ("cpu", "cpuacct", "memory", "cpuset", "blkio")
+SERVICE = EVERYTHING | {"cpus": "0", "mems": "0"}
+BATCH = {"cpuLimitMilli": 1000, "memoryLimitBytes": 2**28, "ioReadIops": 100, "ioWeight": 10}
+
+
+def make_groups(stack, root, uids):
+    """Each pod has a sandbox and a limited container. The agent sees only these groups."""
+    for controller in CONTROLLERS:
+        own = stack.enter_context(own_v1_group(controller, f"benchmark-{len(uids)}"))
+        (own / "kubepods").mkdir()
+        for uid in uids:
+            for container in ("sandbox", "app"):
+                (own / f"kubepods/pod{uid}/{container}").mkdir(parents=True)
+            if controller == "cpu":
+                (own / f"kubepods/pod{uid}/app/cpu.cfs_quota_us").write_text("100000")
+        (root / controller).mkdir(parents=True)
+        subprocess.run(["mount", "--bind", own, root / controller], check=True)
+        stack.callback(subprocess.run, ["umount", root / controller], check=True)
 
 
 def start_agent(stack, pod_count):
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     uids = [f"uid-{number}" for number in range(pod_count)]
-    # The CPU weight needs files that really lie below the root, so that one is a plain folder.
-    for uid in uids:
-        (folder / f"cgroup/cpu/kubepods/pod{uid}").mkdir(parents=True)
-        (folder / f"cgroup/cpu/kubepods/pod{uid}/cpu.shares").write_text("1024\n")
-    (folder / "cgroup/cpu/kubepods").mkdir(parents=True, exist_ok=True)
-    for controller in ("cpuacct", "memory"):
-        own = Path(f"/sys/fs/cgroup/{controller}/loadline-benchmark-{os.getpid()}-{pod_count}")
-        for group in (own, *(own / f"pod{uid}" for uid in uids)):
-            group.mkdir()
-            stack.callback(group.rmdir)
-        (folder / "cgroup" / controller).mkdir()
-        (folder / "cgroup" / controller / "kubepods").symlink_to(own)
+    make_groups(stack, folder / "cgroup", uids)
+    batch_uids = uids[::5]
+    if batch_uids:
+        # One busy batch pod, so that suppression has work to do.
+        busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+        stack.callback(busy.kill)
+        for controller in CONTROLLERS:
+            group = folder / f"cgroup/{controller}/kubepods/pod{batch_uids[0]}/app"
+            (group / "cgroup.procs").write_text(str(busy.pid))
+    pods = {uid: {"controls": SERVICE} for uid in uids}
+    pods |= {uid: {"batch": True, "controls": BATCH} for uid in batch_uids}
     console = stack.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
     console.status, console.reports = 200, []
-    console.config = config_body(dict.fromkeys(uids, 500))
+    console.config = config_body({}, pods=pods, settings={"suppress": {"cpuPercent": 20}})
     threading.Thread(target=console.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{console.server_port}"
     return stack.enter_context(running_agent(folder, url, "token")), console
@@ -48,7 +68,7 @@ def cpu_seconds(process):
 def main(seconds):
     with ExitStack() as stack:
         agents = {pod_count: start_agent(stack, pod_count) for pod_count in (0, 110)}
-        time.sleep(6)
+        time.sleep(10)
         before = {count: cpu_seconds(process) for count, (process, _) in agents.items()}
         time.sleep(seconds)
         for count, (process, console) in agents.items():
@@ -57,6 +77,8 @@ def main(seconds):
             peak_mib = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
             sampled = max(len(report.get("pods", ())) for report in console.reports)
             print(f"{sampled} pods sampled: {percent:.2f}% of a core, {peak_mib:.1f} MiB at most")
+            part = console.reports[-1]["agent"]
+            print(f"  {len(part['controls'])} controls, errors: {part['errors']}")
 
 
 if __name__ == "__main__":

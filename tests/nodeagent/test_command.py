@@ -130,3 +130,22 @@ def test_bad_input_gets_one_line(tmp_path, monkeypatch, capsys, flags, complaint
     assert main(["run", *usual, "--state-dir", "state", *flags]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert complaint in line
+
+
+def test_batch_limits_outlast_a_kill_and_a_stop_but_not_restore(tmp_path, console, weight):
+    limit = write_files(weight.parent, {"cpu.max": "max 100000\n"}) / "cpu.max"
+    controls = {"cpuWeight": 500, "cpuLimitMilli": 2000}
+    console.config = config_body({}, pods={"a": {"controls": controls}})
+    with running_agent(tmp_path, console.url, "secret", "--no-listen") as agent:
+        becomes(limit, "200000 100000")
+        agent.kill()
+    console.reports = []
+    with running_agent(tmp_path, console.url, "secret", "--no-listen"):
+        eventually(lambda: console.reports and console.reports[-1]["agent"]["applied"])
+    assert (weight.read_text(), limit.read_text()) == ("39\n", "200000 100000\n")
+    console.status = 503
+    with running_agent(tmp_path, console.url, "secret", "--no-listen"):
+        eventually(lambda: console.refused)
+    assert limit.read_text() == "200000 100000\n", "nor does a stop with no config lift it"
+    assert restore(tmp_path).returncode == 0
+    assert limit.read_text() == "max 100000\n"
