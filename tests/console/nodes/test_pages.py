@@ -142,7 +142,7 @@ def test_node_pages_are_closed_to_strangers_and_tenants(nodes, client, path):
 def test_rest_describes_a_node(nodes):
     client = api_client("viewer")
     node = client.get("/api/v1/nodes/hot/").json()
-    assert node["cpu"] == {"p99": 80, "recent": 80, "requested": 50, "limit": 55}
+    assert node["cpu"] == {"p99": 80, "judged": 80, "recent": 80, "requested": 50, "limit": 55}
     assert (node["stale"], node["overThreshold"], node["config"]["errors"]) == (False, True, [])
     assert client.get("/api/v1/nodes/new/").json()["cpu"]["p99"] is None
     assert client.get("/api/v1/nodes/missing/").status_code == 404
