@@ -63,7 +63,7 @@ def wish_of(policies: PolicySet, pod: Pod, node_labels: Mapping[str, str]) -> Wi
     standing = classify(policies, pod, node_labels)
     policy = standing.policy
     alignment = max(
-        _alignment_named(policy and policy.numa),
+        _alignment_named(policy.numa if policy else None),
         _alignment_named(node_labels.get(NODE_POLICY_LABEL)),
         _choice(pod, NUMA_SPEC, "numaTopologyPolicy", _ALIGNMENTS),
     )
