@@ -15,6 +15,7 @@ from console.decisions.queries import PENDING, PodFilters, with_reasons
 from console.nodes import figures
 from console.nodes.filters import NodeFilters, sorted_rows
 from console.nodes.fleet import NodeRow, Total, read_node, read_nodes
+from console.overcommit.history import capacity_panel
 from console.policies.store import current_policies
 from console.runtime.status import scheduler_status
 from console.topology.cpu_map import cpu_map_context
@@ -127,9 +128,11 @@ def node_enforcement_tab(request: HttpRequest, name: str) -> HttpResponse:
     enforcement = node_enforcement(name)
     pods = [pod | {"controls": spelled(pod["controls"])} for pod in enforcement["pods"]]
     in_force = [control["inForce"] for pod in pods for control in pod["controls"]]
+    activity = activity_panel(name, request.GET.get("window"))
     context = {
         "enforcement": enforcement,
-        "activity": activity_panel(name, request.GET.get("window")),
+        "activity": activity,
+        "overcommit": capacity_panel(name, parse_duration(activity["window"]), time.time()),
         "config": config_status([name])[name],
         "page": page_of(request, pods, _ENFORCED_PODS_PER_PAGE),
         "control_count": len(in_force),
