@@ -18,6 +18,7 @@ _LOCK = _PREFIX.parent / "programs.lock"
 _CONDA_PACKAGES = {
     "etcd": "etcd",
     "kubectl": "kubernetes-client=1.34",
+    "kubelet": "kubernetes-node=1.34",
     **dict.fromkeys(
         ["kube-apiserver", "kube-scheduler", "kube-controller-manager"], "kubernetes-server=1.34"
     ),
