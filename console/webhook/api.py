@@ -20,7 +20,7 @@ _STATUS = record(
 class WebhookView(ApiView):
     permissions = {"GET": Permission.READ_CLUSTER}
 
-    @extend_schema(summary="The admission webhook's state", responses=_STATUS)
+    @extend_schema(summary="The admission webhook's state", responses={200: _STATUS})
     def get(self, request: Request) -> Response:
         return Response(webhook_status())
 
