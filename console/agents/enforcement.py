@@ -17,7 +17,7 @@ _NO_AGENT = "The node has no agent."
 _CONTROLS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "cpuWeight": ("CPU weight", str),
     "cpuIdle": ("Idle CPU only", lambda _: ""),
-    "cpuLimitMilli": ("CPU limit", cores),
+    "cpuLimitMilli": ("CPU limit", lambda milli: f"{cores(milli)} CPU"),
     "cpuBurstPercent": ("CPU burst", "{}%".format),
     "cpus": ("CPUs", str),
     "mems": ("Memory zones", str),
@@ -79,6 +79,8 @@ def spelled(rows: list[_Row]) -> list[_Row]:
     for row in rows:
         label, spell = _CONTROLS.get(row["control"], (row["control"], str))
         amount = "" if row["value"] is None else spell(row["value"])
+        if row["control"] == "cpus" and row["value"] is None and row["wanted"]:
+            label = "Shared CPUs"
         result.append(row | {"label": label, "amount": amount})
     return result
 

@@ -12,6 +12,7 @@ from console.agents.enforcement import node_enforcement, spelled
 from console.agents.status import config_status, node_panel
 from console.decisions.models import Decision, Pod
 from console.decisions.queries import PENDING, PodFilters, with_reasons
+from console.evictions.queries import node_context
 from console.nodes import figures
 from console.nodes.filters import NodeFilters, sorted_rows
 from console.nodes.fleet import NodeRow, Total, read_node, read_nodes
@@ -138,6 +139,7 @@ def node_enforcement_tab(request: HttpRequest, name: str) -> HttpResponse:
         "control_count": len(in_force),
         "in_force_count": sum(in_force),
         **cpu_map_context(request, name),
+        **node_context(name),
     }
     return _render_tab(request, "nodes/node_enforcement.html", row, context)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from scheduling.resources import BATCH_CPU, BATCH_MEMORY
+from tests.nodeagent.node import Node, value
 from tests.support import kube_objects as kube
 from tests.support.browser import log_in
 from tests.support.control_plane import ControlPlane
@@ -21,6 +23,10 @@ from tests.support.node_agent import (
     running_agent,
 )
 from tests.support.servers import free_port
+
+LIMITS = {"cpu.max": "200000 100000", "memory.max": str(256 << 20)}
+KUBELETS = {"cpu.idle": "0", "memory.low": "0", "io.weight": "default 100"}
+ENFORCED = {"cpu.idle": "1", "memory.low": str(128 << 20), "io.weight": "default 20"}
 
 
 @pytest.fixture(scope="module")
@@ -170,3 +176,43 @@ def test_a_qos_policy_reaches_the_cgroup_by_push_and_can_be_undone(plane, consol
     assert restore(tmp_path).returncode == 0
     assert web.read_text() == "39\n"
     assert other.stat().st_mtime == 0, "a pod under no policy is never written"
+
+
+def test_a_batch_pod_keeps_its_limits_in_observe_mode(plane, console, tmp_path):
+    token = join(plane, console, "node-b")
+    amounts = {BATCH_CPU: "2000", BATCH_MEMORY: "256Mi"}
+    container = kube.container(resources={"requests": amounts, "limits": amounts})
+    pod = plane.create(kube.pod("crunch", nodeName="node-b", containers=[container]))
+    group = Node(tmp_path).add_group(f"kubepods/besteffort/pod{pod['metadata']['uid']}")
+    spec = {
+        "class": "BE",
+        "podSelector": {"matchLabels": {"tier": "batch"}},
+        "memory": {"preferPercent": 50},
+        "io": {"weight": 20},
+    }
+    assert console.api("PUT", "qos-policies/batch/", {"spec": spec}).status == 201
+    assert console.api("PUT", "mode/", {"mode": "enforce"}).status == 200
+
+    def becomes(files):
+        def check():
+            assert {name: value(group / name) for name in files} == files
+            return True
+
+        eventually(check, 10)
+
+    def in_force():
+        pods = console.api("GET", "nodes/node-b/enforcement/").json["pods"]
+        rows = (row for pod in pods for row in pod["controls"])
+        return {row["file"]: row["actual"] for row in rows if row["inForce"]}
+
+    # With an hour between reports, each change has to come by push.
+    flags = ["--listen", f"127.0.0.1:{free_port()}", "--report-every", 3600]
+    with running_agent(tmp_path, console.url, token, *flags, node="node-b"):
+        becomes(LIMITS | KUBELETS | {"cpu.idle": "1"})
+        label = {"metadata": {"labels": {"tier": "batch"}}}
+        plane.request("PATCH", "/api/v1/namespaces/default/pods/crunch", label)
+        becomes(LIMITS | ENFORCED)
+
+        assert console.api("PUT", "mode/", {"mode": "observe"}).status == 200
+        becomes(LIMITS | KUBELETS)
+        eventually(lambda: in_force() == LIMITS, 10)
