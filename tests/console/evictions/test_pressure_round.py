@@ -18,6 +18,7 @@ from console.usage.loads import LoadPoller
 from tests.support import kube_objects as kube
 from tests.support.accounts import api_client, page_client
 from tests.support.core import Core, with_metadata
+from tests.support.inventory import add_node
 
 pytestmark = pytest.mark.django_db
 GIB = 2**30
@@ -180,6 +181,8 @@ def test_the_record_shows_on_pages_and_rest_to_its_tenant_only(bench):
     for path in ("/evictions/", "/pods/default/a/"):
         assert reason in page_client("tenant", "ours").get(path).text
         assert reason not in page_client("tenant", "theirs").get(path).text
+    add_node("n1")
+    assert reason in page_client().get("/nodes/n1/enforcement/").text
     ours = api_client("tenant", "ours")
     (row,) = ours.get("/api/v1/evictions/?node=n1&state=evicted").json()["results"]
     assert (row["name"], row["reason"], row["figures"]["podBytes"]) == ("a", reason, 3 * GIB)
