@@ -88,8 +88,8 @@ def capacity_panel(node_name: str, window_seconds: float, now: float) -> dict[st
     present, series = read_history(node_name, window_seconds, now)
     cards = []
     for index, (title, unit, size) in enumerate(_CHARTS):
-        offered = [point and point.offered[index] / size for point in series.values()]
-        bound = [point and point.bound[index] / size for point in series.values()]
+        offered = [point.offered[index] / size if point else None for point in series.values()]
+        bound = [point.bound[index] / size if point else None for point in series.values()]
         if not (any(offered) or any(bound)):
             continue
         lines = [
@@ -103,8 +103,8 @@ def capacity_panel(node_name: str, window_seconds: float, now: float) -> dict[st
             {
                 "title": title,
                 "unit": unit,
-                "offered": present and present.offered[index] / size,
-                "bound": present and present.bound[index] / size,
+                "offered": present.offered[index] / size if present else None,
+                "bound": present.bound[index] / size if present else None,
                 "figure": charts.time_chart(lines, unit=unit, span=span),
             }
         )
