@@ -90,7 +90,7 @@ def inherited_cpuset(tree: CgroupTree, path: str) -> str | None:
     return None
 
 
-def check_writable(tree: CgroupTree, path: str) -> None:
+def _check_writable(tree: CgroupTree, path: str) -> None:
     name = name_of(path)
     if not (name in WRITABLE_FILES and is_inside_a_pod(tree.root, path)) and not (
         name in PROTECTION_FILES and is_above_pods(tree.root, path)
@@ -99,7 +99,7 @@ def check_writable(tree: CgroupTree, path: str) -> None:
 
 
 def write(tree: CgroupTree, path: str, value: str) -> None:
-    check_writable(tree, path)
+    _check_writable(tree, path)
     is_per_disk = name_of(path) in PER_DISK_FILES
     lines = [value]
     if is_per_disk:
@@ -147,6 +147,9 @@ class View:
     def value(self, path: str) -> str | None:
         content = self.content(path)
         return None if content is None else value_of(path, content)
+
+    def update(self, path: str, content: str) -> None:
+        self._contents[path] = content
 
     def groups_below(self, folder: str) -> list[str]:
         if folder not in self._groups:

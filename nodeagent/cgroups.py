@@ -108,8 +108,13 @@ def _uid(match: re.Match[str]) -> str:
 
 
 def _is_direct(root: str, path: str) -> bool:
-    absolute = f"{root.rstrip('/')}/{path}"
-    return "\0" not in path and os.path.realpath(absolute) == absolute
+    """`root` is already resolved, so only the parts of `path` can be links."""
+    absolute = root
+    for part in path.split("/"):
+        absolute += f"/{part}"
+        if part in ("", ".", "..") or "\0" in part or os.path.islink(absolute):
+            return False
+    return True
 
 
 def _v1_mount(root: str, names: tuple[str, ...]) -> str:

@@ -25,7 +25,7 @@ from nodeagent.transition import InUseError, Transition, move
 from nodeagent.wishes import Wish
 
 # Drift is looked for in turns, so that its cost does not grow with the node.
-_FILES_PER_AUDIT = 330
+_FILES_PER_AUDIT = 220
 # What `pod_of` gives for the groups above the pods.
 _PARENTS = ""
 
@@ -44,7 +44,7 @@ class _Pod:
     folder: str | None
     plan: Plan
     protection: dict[str, int]
-    # Whether the last look found nothing to do.
+    # Whether its files held the wanted values when last seen.
     is_settled: bool
     states: list[ControlState]
 
@@ -90,9 +90,9 @@ class Enforcer:
         plans[_PARENTS] = plan_parents(needs, tree, draft.originals)
 
         outcome = Outcome()
-        busy = self._carry_out(plans, scope, tree, draft, outcome)
+        unsettled = self._carry_out(plans, scope, tree, draft, outcome)
         for uid in stale:
-            self._pods[uid].is_settled = not (uid in busy or draft.is_resizing(uid))
+            self._pods[uid].is_settled = not (uid in unsettled or draft.is_resizing(uid))
         outcome.errors += plans[_PARENTS].errors
         for uid in wishes:
             pod = self._pods[uid]
@@ -124,7 +124,7 @@ class Enforcer:
         draft: Draft,
         outcome: Outcome,
     ) -> set[str]:
-        """Return the pods in which anything changed or failed."""
+        """Return the pods that have yet to reach their values."""
         values: dict[str, str] = {}
         for plan in plans.values():
             values |= _record(plan, tree, draft)
@@ -143,9 +143,16 @@ class Enforcer:
         result.failures |= unrecorded
         _forget_restored(leaving, result, tree, draft, outcome, may_forget=True)
         _save(draft, self._journal.cgroup_root or tree.root, outcome)
+        unsettled = {pod_of(path) for path in result.failures}
+        for path, content in result.changed.items():
+            uid = pod_of(path)
+            if uid in plans and (path not in values or value_of(path, content) == values[path]):
+                plans[uid].view.update(path, content)
+            else:
+                unsettled.add(uid)
         for plan in plans.values():
             _explain(plan, result, tree)
-        return {pod_of(path) for path in (*result.changed, *result.failures)}
+        return unsettled
 
 
 def enforce(pods: Mapping[str, Mapping[str, Any]], tree: CgroupTree, journal: Journal) -> Outcome:

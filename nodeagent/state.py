@@ -78,7 +78,7 @@ class Journal:
                 )
             self.cgroup_root = os.fspath(document["cgroupRoot"])
             for name, entry in document["files"].items():
-                if not isinstance(entry["original"], str):
+                if not isinstance(entry["original"], str) or "\0" in name:
                     raise TypeError(name)
                 self.originals[name] = entry["original"]
             self.notes = {

@@ -21,7 +21,8 @@ class InUseError(OSError):
 
 @dataclass(slots=True)
 class Transition:
-    changed: set[str] = field(default_factory=set)
+    # Path -> what the file says now.
+    changed: dict[str, str] = field(default_factory=dict)
     failures: dict[str, OSError] = field(default_factory=dict)
 
 
@@ -31,10 +32,10 @@ def move(tree: CgroupTree, values: Mapping[str, str]) -> Transition:
     steps = []
     for path, value in values.items():
         try:
-            files.check_writable(tree, path)
             steps += _steps(tree, path, value_of(path, files.read(tree, path)), value)
         except OSError as error:
             result.failures[path] = error
+    told = []
     for _, _, path, is_widening in sorted(steps):
         try:
             # Read again: leaving idle resets the weight.
@@ -42,12 +43,16 @@ def move(tree: CgroupTree, values: Mapping[str, str]) -> Transition:
             value = _widened(tree, path, current, values[path]) if is_widening else values[path]
             if current != value:
                 _write(tree, path, current, value)
-                if (actual := value_of(path, files.read(tree, path))) != current:
-                    _log.info("Set %s from %r to %r.", path, current, actual)
-                    result.changed.add(path)
+                content = files.read(tree, path)
+                if (actual := value_of(path, content)) != current:
+                    told.append(f"{path} from {current!r} to {actual!r}")
+                    result.changed[path] = content
             result.failures.pop(path, None)
         except OSError as error:
             result.failures[path] = error
+    if told:
+        # One record, as a record for each file would cost more than the writes.
+        _log.info("Set %s.", ",\n  ".join(told))
     return result
 
 

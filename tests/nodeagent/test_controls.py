@@ -119,7 +119,7 @@ def test_on_a_full_node_drift_is_found_in_turns(node):
         node.enforce(wanted)
     for pod in pods:
         (pod / "cpu.weight").write_text("3\n")
-    for _ in range(4):
+    for _ in range(6):
         node.enforce(wanted)
     assert {value(pod / "cpu.weight") for pod in pods} == {"500"}
 
