@@ -1,9 +1,5 @@
 """The `activity` that an agent would report for a node with these pods on it."""
 
-from collections.abc import Mapping
-from itertools import groupby
-from typing import Any
-
 import numpy as np
 
 from console.agents.activity import POINT_SECONDS
@@ -29,33 +25,29 @@ def activity_for(node_name: str, config: Raw, pods: list[Raw], since: int, now: 
         cores = objects.workload_of(pod).cpu_cores(metadata["name"], times)
         total = demand if config["pods"].get(metadata["uid"], {}).get("batch") else services
         total += cores * (times >= objects.bound_at(pod))
-    rows = [
-        _row(setting, *figures)
-        for figures in zip(*(a.tolist() for a in (times, system, services, demand)), strict=True)
-    ]
-    spells = [list(run) for is_held, run in groupby(rows, lambda row: row["is_held"]) if is_held]
+    left = objects.NODE_CORES * setting["cpuPercent"] / 100 - services - system
+    least = max(objects.NODE_CORES * (setting.get("minPercent") or 0) / 100, _LEAST_CORES)
+    allowance = np.maximum(left, least).round(3)
+    table = np.column_stack((times, system, services, demand, allowance))
+    edges = np.flatnonzero(np.diff(demand > allowance, prepend=False, append=False))
     return {
-        "points": [row["point"] for row in rows if row["point"][0] >= since],
+        "points": [_row(*figures)["point"] for figures in table[times >= since].tolist()],
         # One that was under way when the history begins has no known start.
         "throttles": [
-            _throttle(spell, spell[-1] is rows[-1]) for spell in spells if spell[0] is not rows[0]
-        ][-20:],
+            _throttle([_row(*each) for each in table[first:stop].tolist()], stop == len(times))
+            for first, stop in edges.reshape(-1, 2).tolist()[-20:]
+            if first > 0
+        ],
     }
 
 
-def _row(
-    setting: Mapping[str, Any], at: float, system: float, services: float, demand: float
-) -> Raw:
-    left = objects.NODE_CORES * setting["cpuPercent"] / 100 - services - system
-    least = objects.NODE_CORES * (setting.get("minPercent") or 0) / 100
-    allowance = round(max(left, least, _LEAST_CORES), 3)
+def _row(at: float, system: float, services: float, demand: float, allowance: float) -> Raw:
     batch = min(demand, allowance)
     node = system + services + batch
     pressure = min(12 * (node / objects.NODE_CORES) ** 4, 100)
     # Only a quota counts as throttled time, and one is set only below half a CPU.
     throttled = 100 * (demand - batch) if allowance < 0.5 else 0
     return {
-        "is_held": demand > allowance,
         "point": [at, allowance, round(batch, 3), round(pressure, 2), round(throttled, 1), 0],
         "figures": {
             "control": "quota" if allowance < 0.5 else "cpuset",

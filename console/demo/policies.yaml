@@ -15,7 +15,7 @@ metadata: {name: general}
 spec:
   nodeSelector: {matchLabels: {pool: general}}
   reclaim: {cpu: 75, memory: 85, cpuPolicy: usage, memoryPolicy: usage, midUnallocated: 25, midLimit: 20}
-  suppress: {cpu: 65, minCpu: 5}
+  suppress: {cpu: 35, minCpu: 5}  # Low, so that the nightly load is held back.
   evict: {memory: 92, cpu: 95, for: 5m}
 ---
 apiVersion: loadline.dev/v1

@@ -104,7 +104,7 @@ class Rig(ExitStack):
             console = stack.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
             console.status, console.reports = 200, []
             pods = {"server": {"class": "LS", "batch": False, "controls": {}}}
-            pods["managed"] = {"class": "BE", "batch": True, "controls": {}}
+            pods["managed"] = {"class": "BE", "batch": True, "controls": {"cpuIdle": 1}}
             settings = {"suppress": {"cpuPercent": cpu_percent}}
             console.config = config_body({}, pods=pods, settings=settings)
             threading.Thread(target=console.serve_forever, args=(0.5,), daemon=True).start()
