@@ -148,7 +148,16 @@ def _obstacle(spec: Raw, namespace: str, surroundings: Surroundings) -> str:
         return "huge pages need cpu or memory"
     if _reads_own_size(spec):
         return "it reads its cpu or memory by resourceFieldRef"
+    if any(_is_partly_limited(spec, name) for name in _reclaimed(surroundings.policies)):
+        return "only some of its containers have a limit"
     return ""
+
+
+def _is_partly_limited(spec: Raw, name: str) -> bool:
+    """The agent limits whole pods, so a limit that one container lacks would be lost for all."""
+    spellings = {name, *(names[name] for names in _RECLAIMED_NAMES.values())}
+    limits = [(each.get("resources") or {}).get("limits") or {} for each in _containers(spec)]
+    return any(name in each for each in limits) and any(map(spellings.isdisjoint, limits))
 
 
 def _reads_own_size(value: Any) -> bool:
@@ -163,9 +172,13 @@ def _reads_own_size(value: Any) -> bool:
     return any(map(_reads_own_size, value.values()))
 
 
+def _containers(spec: Raw) -> list[Raw]:
+    return [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
+
+
 def _amounts(spec: Raw) -> Iterator[Raw]:
     """The requests and the limits of every container, to be changed in place."""
-    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+    for container in _containers(spec):
         for kind in ("requests", "limits"):
             if amounts := (container.get("resources") or {}).get(kind):
                 yield amounts
