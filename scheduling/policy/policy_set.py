@@ -95,7 +95,11 @@ class PolicySet:
                 return policy
         tenant = self.tenant_of(namespace)
         default = tenant.default_qos_policy if tenant else None
-        return next((each for each in self.qos_policies if each.name == default), None)
+        found = next((each for each in self.qos_policies if each.name == default), None)
+        # A service's weight and protected memory would keep batch work from giving way.
+        if found and found.qos_class != "BE" and labelled_class(pod_labels) == "BE":
+            return None
+        return found
 
     def qos_class_of(
         self, namespace: str, pod_labels: Labels, node_labels: Labels | None

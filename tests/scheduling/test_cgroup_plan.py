@@ -54,6 +54,7 @@ def test_a_tenants_default_policy_applies():
         tenants=(Tenant(namespaces=("shop",), default_qos_policy="web"),),
     )
     assert plan_node(policies, NODE, [pod()]).pods[0].controls == {"cpuWeight": 500}
+    assert plan_node(policies, NODE, [pod(qos_class="BE")]).pods[0].controls == {"cpuIdle": 1}
 
 
 @pytest.mark.parametrize(
