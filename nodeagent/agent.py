@@ -57,7 +57,7 @@ class Agent:
         self._enforcer = Enforcer(Journal(state.journal_path))
         self._neighbours = Neighbours(options.proc_root, options.kubelet_dir)
         self._tree = cgroups.scan(options.cgroup_root)
-        self._suppressor = Suppressor(options.sys_root, state.path)
+        self._suppressor = Suppressor(options.proc_root, options.sys_root, state.path)
         self._overlay: Overlay = {}
         self._is_held = False
         self._sampler = Sampler(options.proc_root, options.sys_root)

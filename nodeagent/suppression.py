@@ -6,6 +6,7 @@ It writes no cgroup. It gives an overlay of controls, which the enforcer journal
 import json
 import logging
 import os
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,6 +26,7 @@ _log = logging.getLogger(__name__)
 
 Overlay = Mapping[str, Mapping[str, Any]]
 
+_CPU_LINE = re.compile(r"^cpu\d", re.MULTILINE)
 _TOPOLOGY_EVERY_SECONDS = 60
 _SPLIT_EVERY_SECONDS = 5
 _LIFT_AFTER_CALM_ROUNDS = 10
@@ -49,7 +51,9 @@ _FREE = _Hold()
 
 
 class Suppressor:
-    def __init__(self, sys_root: str, state_dir: str) -> None:
+    def __init__(self, proc_root: str, sys_root: str, state_dir: str) -> None:
+        self._stat_path = os.path.join(proc_root, "stat")
+        self._capacity_milli = 0
         self._sys_root = sys_root
         self._saved_path = os.path.join(state_dir, "suppression.json")
         self._pressure = ServicePressure()
@@ -76,6 +80,8 @@ class Suppressor:
         if now >= self._topology_at:
             if topology := read_topology(self._sys_root):
                 self._cpus = rules.batch_cpu_order(topology["cpus"])
+            counted = len(self._cpus) or len(_CPU_LINE.findall(read_text(self._stat_path) or ""))
+            self._capacity_milli = 1000 * counted or self._capacity_milli
             self._topology_at = now + _TOPOLOGY_EVERY_SECONDS
         if config is None or not config.enforces:
             self._stand_down()
@@ -99,10 +105,15 @@ class Suppressor:
         batch = {uid: round(1000 * cores.pop(uid)) for uid in config.batch_uids & cores.keys()}
         # An unread service counts as the system, which is as good. An unread batch pod would too.
         has_gap = len(batch) < len(config.batch_uids & sample.pods.keys())
-        if sample.node.cpu_cores is None or has_gap or not self._cpus or not tree.pod_roots:
+        if (
+            sample.node.cpu_cores is None
+            or has_gap
+            or not self._capacity_milli
+            or not tree.pod_roots
+        ):
             return
         node_milli, batch_milli = round(1000 * sample.node.cpu_cores), sum(batch.values())
-        service_milli, capacity_milli = round(1000 * sum(cores.values())), 1000 * len(self._cpus)
+        service_milli, capacity_milli = round(1000 * sum(cores.values())), self._capacity_milli
         has_risen = self._pressure.has_risen(now, tree, cores)
         figures = Figures(node_milli, service_milli, batch_milli, None, self._pressure.percent)
         if setting := config.settings.suppress:
@@ -122,7 +133,7 @@ class Suppressor:
             limit = rules.next_limit_milli(capacity_milli, wanted, self._limit_milli)
             self._limit_milli = limit
             figures = figures._replace(allowance_milli=limit)
-            hold = self._next_hold(limit, batch_milli, usable_count) if batch else _FREE
+            hold = self._next_hold(limit, batch, usable_count) if batch else _FREE
             is_resplit = hold.quota_milli != self._hold.quota_milli or now >= self._split_at
             if hold.quota_milli and (is_resplit or batch.keys() != self._quotas.keys()):
                 self._quotas = rules.split_quota(hold.quota_milli, batch)
@@ -130,13 +141,17 @@ class Suppressor:
             self._take(hold, figures, "pressure" if batch_milli <= allowance else "allowance")
         self._activity.add(time.time(), figures, tree, config.batch_uids)
 
-    def _next_hold(self, limit_milli: int, batch_milli: int, usable_count: int) -> _Hold:
+    def _next_hold(self, limit_milli: int, batch: dict[str, int], usable_count: int) -> _Hold:
+        batch_milli = sum(batch.values())
         if self._hold == _FREE:
             self._calm_rounds = 0
             if batch_milli <= limit_milli:
                 return _FREE
         else:
             is_calm = batch_milli < _CALM_SHARE * min(limit_milli, self._hold.granted_milli)
+            # Use says nothing of demand while a pod is at its own part of the quota.
+            quotas = self._quotas if self._hold.quota_milli else {}
+            is_calm &= all(batch.get(uid, 0) < _CALM_SHARE * part for uid, part in quotas.items())
             self._calm_rounds = self._calm_rounds + 1 if is_calm else 0
             if self._calm_rounds >= _LIFT_AFTER_CALM_ROUNDS:
                 return _FREE
@@ -171,7 +186,9 @@ class Suppressor:
         overlay: dict[str, dict[str, Any]] = {}
         for uid in batch_uids:
             # A pod with CPUs of its own stays in its NUMA zone, so only a quota can hold it.
-            overlay[uid] = {"cpus": listed} if listed and "cpus" not in config.pods[uid] else {}
+            may_move = listed and "cpus" not in config.pods[uid]
+            cpuset = tree.absolute(tree.pod_file(uid, "cpuset", "cpuset.cpus"))
+            overlay[uid] = {"cpus": listed} if may_move and os.path.exists(cpuset) else {}
             if self._hold.quota_milli or not overlay[uid]:
                 quotas = self._quotas if self._hold.quota_milli else equal
                 overlay[uid]["cpuLimitMilli"] = quotas.get(uid, equal[uid])

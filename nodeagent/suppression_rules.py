@@ -57,13 +57,16 @@ def batch_cpu_order(cpus: Sequence[Sequence[int]]) -> list[int]:
 
 
 def split_quota(limit_milli: int, used_milli: Mapping[str, int]) -> dict[str, int]:
-    """Equal parts, except that a quiet pod keeps only room to double, and the rest is shared."""
+    """Equal parts, except that a quiet pod keeps only room to double, and the rest goes by use."""
     parts, left = {}, limit_milli
+    spare = min(50, limit_milli // (4 * len(used_milli) or 1))
+    weight = sum(used_milli.values()) + len(used_milli)
     modest_first = sorted(used_milli, key=lambda uid: (used_milli[uid], uid))
     for position, uid in enumerate(modest_first):
-        parts[uid] = min(left // (len(modest_first) - position), 2 * used_milli[uid] + 50)
+        parts[uid] = min(left // (len(modest_first) - position), 2 * used_milli[uid] + spare)
         left -= parts[uid]
     return {
-        uid: max((part + left // len(parts)) // _MIN_POD_MILLI, 1) * _MIN_POD_MILLI
+        uid: max((part + left * (used_milli[uid] + 1) // weight) // _MIN_POD_MILLI, 1)
+        * _MIN_POD_MILLI
         for uid, part in parts.items()
     }

@@ -51,6 +51,11 @@ def test_busy_pods_share_what_a_quiet_one_leaves():
     assert parts == {"quiet": 100, "a": 1950, "b": 1950}
 
 
+def test_one_busy_pod_is_not_starved_by_many_idle_ones():
+    parts = rules.split_quota(320, dict.fromkeys("abcdefghijklmnopqrstu", 0) | {"busy": 1000})
+    assert (parts["busy"], parts["a"]) == (250, 10)
+
+
 def body(job_controls=None, mode="enforce", **settings):
     pods = {"web": {"controls": {}}, "job": {"batch": True, "controls": job_controls or {}}}
     settings = {"suppress": {"cpuPercent": 50}} | settings
@@ -62,7 +67,9 @@ class Node:
         files = {"cgroup/cgroup.controllers": "cpu cpuset", "sys/devices/system/cpu/online": "0-15"}
         for pod in (WEB, JOB):
             files[f"{pod}/cpu.stat"] = "usage_usec 0\nthrottled_usec 0\n"
-        self.folder = write_files(folder, files | {"state/run.lock": ""})
+        self.folder = write_files(
+            folder, files | {"state/run.lock": "", f"{JOB}/cpuset.cpus": "0-15\n"}
+        )
         self.tree = cgroups.scan(str(folder / "cgroup"))
         self.now, self.may_use_cpusets = 1_800_000_000, True
         self.configure()
@@ -72,7 +79,9 @@ class Node:
         self.config = parse_config(body(**parts).encode(), "node-a")
 
     def restart(self):
-        self.suppressor = Suppressor(str(self.folder / "sys"), str(self.folder / "state"))
+        self.suppressor = Suppressor(
+            *(str(self.folder / name) for name in ("proc", "sys", "state"))
+        )
 
     def tick(self, web, job, node=0):
         """Return the batch pod's overlay after a second with this use, in cores."""
@@ -119,6 +128,17 @@ def test_a_quota_is_added_only_below_half_a_cpu_and_the_minimum_holds(node):
     assert node.tick(web=12, job=1) == {"cpus": "15", "cpuLimitMilli": 20}
     node.configure(suppress={"cpuPercent": 50, "minPercent": 5})
     assert node.tick(web=12, job=1) == {"cpus": "15"}
+
+
+def test_a_pod_without_a_cpuset_gets_a_quota(node):
+    (node.folder / JOB / "cpuset.cpus").unlink()
+    assert node.tick(web=4, job=9) == {"cpuLimitMilli": 4000}
+
+
+def test_a_node_without_topology_counts_its_cpus_and_uses_a_quota(node):
+    (node.folder / "sys/devices/system/cpu/online").unlink()
+    write_files(node.folder, {"proc/stat": "cpu  1\ncpu0 1\ncpu1 1\ncpu2 1\ncpu3 1\n"})
+    assert node.tick(web=1, job=3) == {"cpuLimitMilli": 1000}
 
 
 def test_exclusive_cpus_are_skipped(node):
