@@ -22,6 +22,8 @@ def case(control, *values):
         case("memoryLimitBytes", "batch", "memory.max", "max", str(24 * MIB)),
         case("memoryMinBytes", "pinned", "memory.min", "0", str(64 * MIB)),
         case("memoryLowBytes", "service", "memory.low", "0", str(16 * MIB)),
+        case("memoryMinBytes-parent", "kubepods", "memory.min", "0", str(64 * MIB)),
+        case("memoryLowBytes-parent", "kubepods", "memory.low", "0", str(16 * MIB)),
         case("memoryHighBytes", "service", "memory.high", "max", str(24 * MIB)),
         case("ioWeight", "service", "io.weight", "default 100", "default 500"),
         case("cpus", "pinned/container", "cpuset.cpus.effective", "0-3", "2-3"),
@@ -90,7 +92,7 @@ def test_mems_keeps_memory_in_the_zone(results):
     assert other_zone_bytes < MIB
 
 
-def test_memory_min_survives_reclaim_of_the_whole_node(results):
+def test_memory_min_survives_reclaim(results):
     after = results["reclaim"]["after"]
     assert sum(after["batch"]["cacheBytesByZone"]) < 2 * MIB
     assert sum(after["pinned"]["cacheBytesByZone"]) >= 8 * MIB

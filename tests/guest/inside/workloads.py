@@ -75,13 +75,14 @@ def overfill(pod):
 
 
 def reclaim(pods):
-    """Each pod caches 8 MiB of the disk; then the kernel takes back all the memory that it can."""
+    """Each pod caches 8 MiB of the disk; then the kernel takes back all that it can from pods."""
     with _disk_cache():
         for position, pod in enumerate(pods.values()):
             _dd(pod, f"if={DISK} of=/dev/null bs=1M count=8 skip={16 * position}")
         before = {name: _memory(pod) for name, pod in pods.items()}
         try:
-            (KUBEPODS.parent / "memory.reclaim").write_text("3G")
+            # Asked of the whole node, it goes on for as long as programs page back in.
+            (KUBEPODS / "memory.reclaim").write_text("64M")
         except OSError as error:
             if error.errno != errno.EAGAIN:
                 raise
