@@ -65,8 +65,7 @@ def test_suppression_holds_busy_batch_work_to_one_cpu(results):
     suppressed = results["suppressed"]
     assert (suppressed["cpus before"], suppressed["spin"]["cpus"]) == ("0-3", "3")
     assert suppressed["spin"]["cores"] < 1.1
-    assert suppressed["groups"]["batch"]["cpu.idle"] == "1"
-    assert suppressed["groups"]["kubepods/besteffort"]["cpu.idle"] == "0"
+    assert suppressed["groups"]["batch"]["cpu.max"] == "max 100000"
 
 
 def test_cpu_burst_lets_a_service_pass_its_quota(results):
