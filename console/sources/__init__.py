@@ -1,0 +1,1 @@
+"""Load for nodes that have no agent."""
