@@ -24,7 +24,7 @@ _CONDA_PACKAGES = {
     ),
     **dict.fromkeys(["postgres", "initdb", "pg_ctl", "psql"], "postgresql"),
     **dict.fromkeys(["redis-server", "redis-cli"], "redis-server"),
-    **dict.fromkeys(["prometheus", "promtool"], "prometheus"),
+    "prometheus": "prometheus",
 }
 
 
