@@ -21,22 +21,34 @@ _DOUBT_SECONDS = 70
 _REFRESH_SECONDS = 30
 
 
+def past_evictions(purpose: str, since: float) -> list[PastEviction]:
+    spent = Eviction.objects.filter(purpose=purpose, state__in=SPENT, decided_at__gt=since)
+    rows = spent.values_list("decided_at", "node_name", "namespace", "workload")
+    return [PastEviction(*row) for row in rows]
+
+
 class Evictor:
     """Serves one round. A database error passes through, so nothing is evicted off the record."""
 
     def __init__(
-        self, api: ClusterApi, rules: Rules, surroundings: Surroundings, now: float
+        self,
+        api: ClusterApi,
+        rules: Rules,
+        surroundings: Surroundings,
+        now: float,
+        *,
+        look_back_seconds: float = 0,
     ) -> None:
+        """`look_back_seconds` is for pods whose own rules need more history than `rules` do."""
         self._api = api
         self._now = now
-        spent = Eviction.objects.filter(
-            purpose=rules.purpose, state__in=SPENT, decided_at__gt=now - rules.look_back_seconds
-        )
-        rows = spent.values_list("decided_at", "node_name", "namespace", "workload")
-        history = [PastEviction(*row) for row in rows]
+        since = now - max(rules.look_back_seconds, look_back_seconds)
+        history = past_evictions(rules.purpose, since)
         self._gate = Gate(rules, current_policies().mode, surroundings, history, now)
 
-    def evict(self, pod: Pod, cause: str, reason: str, figures: Figures) -> bool:
+    def evict(
+        self, pod: Pod, cause: str, reason: str, figures: Figures, rules: Rules | None = None
+    ) -> bool:
         """Whether to count the pod as leaving; in observe mode, whether it would be."""
         verdict = self._gate.judge(pod)
         row = Eviction(

@@ -16,6 +16,10 @@ class Eviction(models.Model):
     class Cause(models.TextChoices):
         MEMORY = "memory", "Memory pressure"
         CPU = "cpu", "CPU pressure"
+        LOAD = "load", "Moved for node load"
+        ZONE = "zone", "Moved for zone load"
+        DRAIN = "drain", "Moved to empty a node"
+        VIOLATION = "violation", "Moved for a broken rule"
 
     decided_at = models.FloatField(db_index=True)
     state = models.CharField(max_length=16, choices=State.choices)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from console.runtime.cluster_api import ClusterApi
 from console.runtime.mailbox import CoreCall
@@ -23,7 +23,31 @@ class Controller(Generic[T]):
     act: Callable[[T, ClusterApi], None]
 
 
+class Leadership(Protocol):
+    """What a term lends to a steward."""
+
+    @property
+    def api(self) -> ClusterApi: ...
+
+    def ask(self, call: CoreCall[T]) -> T:
+        """Run the call on the core's thread, and return its result."""
+
+    def catch_up(self) -> None:
+        """Later calls to the core see every policy and report that is stored by now."""
+
+
+class Steward(Protocol):
+    """A controller that keeps state in the core, or visits it several times in one step."""
+
+    def resume(self) -> None:
+        """Once the cluster has been read. No pod is placed until this has returned."""
+
+    def work(self) -> None:
+        """Several times a second on its own thread, while the leader's picture is current."""
+
+
 _registered: dict[str, Controller[Any]] = {}
+_stewards: dict[str, Callable[[Leadership], Steward]] = {}
 
 
 def register_controller(controller: Controller[Any]) -> None:
@@ -33,3 +57,12 @@ def register_controller(controller: Controller[Any]) -> None:
 
 def registered_controllers() -> list[Controller[Any]]:
     return list(_registered.values())
+
+
+def register_steward(name: str, create: Callable[[Leadership], Steward]) -> None:
+    """As `register_controller`. Each term creates its own."""
+    _stewards[name] = create
+
+
+def registered_stewards() -> dict[str, Callable[[Leadership], Steward]]:
+    return dict(_stewards)

@@ -4,21 +4,27 @@ Nothing is carried from one term to the next. Another leader may have bound pods
 only a fresh list is sure to show them.
 """
 
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from console.extenders.transport import HttpTransport
 from console.policies.store import current_policies
 from console.runtime.binder import Binder
 from console.runtime.cluster_api import ClusterApi
-from console.runtime.controllers import Controller, registered_controllers
+from console.runtime.controllers import (
+    Controller,
+    Steward,
+    registered_controllers,
+    registered_stewards,
+)
 from console.runtime.crew import Crew
 from console.runtime.decision_log import DecisionLog
 from console.runtime.informer import Informer
 from console.runtime.inventory import Inventory
-from console.runtime.mailbox import Mailbox
+from console.runtime.mailbox import CoreCall, Mailbox
 from console.runtime.notices import Notices
 from console.runtime.preemption import Preemptor
 from console.topology.store import TopologyPoller
@@ -31,10 +37,13 @@ from scheduling.plugins import profiles_of
 from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
 
+T = TypeVar("T")
+
 _IDLE_SECONDS = 0.1
 _WAIT_FOR_BINDERS_SECONDS = 0.01
 _POLL_SECONDS = 1.0
 _WRITE_SECONDS = 0.25
+_STEWARD_SECONDS = 0.25
 # Most pods of a backlog are then written once, bound, and not first as pending.
 _COLLECT_IN_BACKLOG_SECONDS = 2.0
 _CONTROLLER_TIMEOUT_SECONDS = 60
@@ -66,6 +75,10 @@ class Term:
         self._has_policies = False
         self._has_loads = False
         self._has_pods_due = False
+        # Held from reading to posting, so that an older reading never overtakes a newer one.
+        self._polling = threading.Lock()
+        self._stewards = {name: create(self) for name, create in registered_stewards().items()}
+        self._unresumed = set(self._stewards)
         self.queued = 0
 
     def start(self) -> None:
@@ -73,8 +86,10 @@ class Term:
         self._readers.start("scheduling", self._run_core)
         for informer in self._informers:
             self._readers.start(informer.name, informer.run)
-        self._readers.repeat("reading policies", _POLL_SECONDS, self._read_policies)
-        self._readers.repeat("reading loads", _POLL_SECONDS, self._read_loads)
+        for name, read in (("policies", self._read_policies), ("loads", self._read_loads)):
+            self._readers.repeat(f"reading {name}", _POLL_SECONDS, partial(self._poll, read))
+        for name, steward in self._stewards.items():
+            self._readers.repeat(name, _STEWARD_SECONDS, partial(self._run_steward, name, steward))
         for controller in registered_controllers():
             self._readers.start(controller.name, partial(self._run_controller, controller))
         preempt = partial(self._preemptor.write, self.is_scheduling)
@@ -106,6 +121,31 @@ class Term:
 
     def is_scheduling(self) -> bool:
         """While a watch is down, others' pods may be taking room unseen, so nothing is placed."""
+        return self._is_informed() and not self._unresumed
+
+    @property
+    def api(self) -> ClusterApi:
+        return self._api
+
+    def ask(self, call: CoreCall[T]) -> T:
+        return self.mailbox.ask(call, _CONTROLLER_TIMEOUT_SECONDS)
+
+    def catch_up(self) -> None:
+        self._poll(self._read_policies)
+        self._poll(self._read_loads)
+
+    def _poll(self, read: Callable[[], None]) -> None:
+        with self._polling:
+            read()
+
+    def _run_steward(self, name: str, steward: Steward) -> None:
+        if name in self._unresumed and self._is_informed():
+            steward.resume()
+            self._unresumed.discard(name)
+        elif self.is_scheduling():
+            steward.work()
+
+    def _is_informed(self) -> bool:
         return (
             self._has_policies
             and self._has_loads
@@ -195,8 +235,7 @@ class Term:
 
     def _run_controller(self, controller: Controller[Any]) -> None:
         def run_once() -> None:
-            seen = self.mailbox.ask(controller.observe, _CONTROLLER_TIMEOUT_SECONDS)
-            controller.act(seen, self._api)
+            controller.act(self.ask(controller.observe), self._api)
 
         while not self.has_ended:
             pause_seconds = _POLL_SECONDS

@@ -1,6 +1,7 @@
 """Remember which seconds a node has reported, so that each counts once."""
 
 import zlib
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,22 @@ from console.usage.models import DAY, LedgerDay
 from console.usage.packing import compress, pack, unpack
 
 Mask = NDArray[np.bool_]
+
+
+def reported_seconds(node_name: str, since: int) -> Callable[[str], NDArray[np.float64]]:
+    """Return a look-up of the seconds from `since` on at which a series has a sample, in order."""
+    rows = LedgerDay.objects.filter(node_name=node_name, start__gt=since - DAY).order_by("start")
+    days = [(row.start, unpack(zlib.decompress(row.runs))) for row in rows]
+
+    def seconds_of(series: str) -> NDArray[np.float64]:
+        found = [np.zeros(0)]
+        for start, day in days:
+            runs = np.frombuffer(day.get(series, b""), "<i4")
+            found.append(start + (np.arange(len(runs)) % 2 == 1).repeat(runs).nonzero()[0])
+        seconds = np.concatenate(found)
+        return seconds[seconds >= since]
+
+    return seconds_of
 
 
 class Ledger:

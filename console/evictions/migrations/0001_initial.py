@@ -37,7 +37,14 @@ class Migration(migrations.Migration):
                 (
                     "cause",
                     models.CharField(
-                        choices=[("memory", "Memory pressure"), ("cpu", "CPU pressure")],
+                        choices=[
+                            ("memory", "Memory pressure"),
+                            ("cpu", "CPU pressure"),
+                            ("load", "Moved for node load"),
+                            ("zone", "Moved for zone load"),
+                            ("drain", "Moved to empty a node"),
+                            ("violation", "Moved for a broken rule"),
+                        ],
                         max_length=32,
                     ),
                 ),
