@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-_COMMANDS = ["demo", "plan", "uninstall", "up"]
+_COMMANDS = ["demo", "plan", "replay", "trace", "uninstall", "up"]
 
 
 class _LazyGroup(click.Group):

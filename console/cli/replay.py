@@ -1,0 +1,214 @@
+"""`loadline replay`: a recorded trace through the real scheduler, without a cluster."""
+
+import gc
+import json
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+from click.core import ParameterSource
+
+from console.cli.errors import BadInput, Failure
+
+if TYPE_CHECKING:
+    from scheduling.replay.search import Search
+    from scheduling.replay.setup import Outcome, Setup
+    from scheduling.replay.trace import Trace
+
+_STRATEGIES = ("requests", "average", "p99", "history")
+_NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+_BAR_STEPS = 200
+
+
+def _duration(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    from scheduling.policy.durations import parse_duration
+
+    try:
+        return None if text is None else 0 if text == "0" else parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _size(resource: str, context: click.Context, option: click.Parameter, text: str) -> int:
+    from scheduling.quantity import parse_amount
+
+    try:
+        amount = parse_amount(resource, text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if amount < (1 if resource == "cpu" else 2**20):
+        raise click.BadParameter(f"{text} is too small; write it like {option.default}")
+    return amount
+
+
+def _number(context: click.Context, option: click.Parameter, value: float) -> float:
+    if math.isnan(value):
+        raise click.BadParameter("nan is not a number")
+    return value
+
+
+# fmt: off
+@click.command("replay")
+@click.option("--trace", "folder", required=True,
+              type=click.Path(exists=True, file_okay=False, path_type=Path),
+              help="A folder with pods.csv and usage.csv, each plain, .gz or .xz.")
+@click.option("--nodes", type=click.IntRange(1, 5000),
+              help="Without it, find the fewest nodes that each strategy needs.")
+@click.option("--node-cpu", default="32", callback=partial(_size, "cpu"), help="Each node's cores.")
+@click.option("--node-memory", default="256Gi", callback=partial(_size, "memory"),
+              help="Each node's memory.")
+@click.option("--strategy", type=click.Choice(_STRATEGIES, case_sensitive=False),
+              help="Default: history with --nodes, and all four in a search.")
+@click.option("--warm-up", default="7d", callback=_duration,
+              help="How much of the trace's beginning is not judged.")
+@click.option("--interval", callback=_duration,
+              help="How long a usage row lasts. Default: the step between the trace's times.")
+@click.option("--hot-percent", type=click.FloatRange(0, 100), default=1.0, callback=_number,
+              help="The share of hot node-intervals that a search allows.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="Breaks ties between nodes.")
+@click.option("--placements", type=_NEW_FILE, help="Write every placement and move as CSV.")
+@click.option("--report", type=_NEW_FILE, help="Write an HTML report with charts.")
+@click.option("-o", "--output", type=click.Choice(["table", "json"], case_sensitive=False),
+              default="table", help="A table for people, or JSON.")
+# fmt: on
+def command(folder: Path, nodes: int | None, strategy: str | None, **given: Any) -> None:
+    """Run a trace through the scheduler and count hot nodes. Offline."""
+    from scheduling.replay.search import Search, fewest_nodes
+
+    _check_options(nodes, strategy, given)
+    trace = _read(folder, given["interval"])
+    names = [strategy] if strategy else ["history"] if nodes else _STRATEGIES
+    setups = [_setup(name, given) for name in names]
+    _check_fit(trace, setups[0], is_search=not nodes)
+    target = None if nodes else given["hot_percent"]
+    if nodes:
+        outcome = _run(trace, setups[0], nodes)
+        searches = [Search(setups[0], outcome, [outcome])]
+    else:
+        run = partial(_run, trace)
+        searches = [fewest_nodes(trace, each, given["hot_percent"], run) for each in setups]
+    # Before the files, so that a full disk does not cost the figures.
+    click.echo((_json if given["output"] == "json" else _table)(searches, target))
+    if given["placements"]:
+        from console.traces.writing import write_rows
+
+        outcome = searches[0].best or searches[0].tried[-1]
+        with _writing(given["placements"]) as file:
+            write_rows(file, ("time", "pod", "node"), outcome.placements)
+    if given["report"]:
+        from console.replays.report import render_report
+
+        with _writing(given["report"]) as file:
+            file.write(render_report(folder.resolve().name, trace, searches, target))
+
+
+def _check_options(nodes: int | None, strategy: str | None, given: dict[str, Any]) -> None:
+    context = click.get_current_context()
+    typed = {name for name in given if context.get_parameter_source(name) != ParameterSource.DEFAULT}
+    if nodes and "hot_percent" in typed:
+        raise BadInput("--hot-percent is the aim of a search; leave out either it or --nodes")
+    if given["placements"] and not (nodes or strategy):
+        raise BadInput("--placements writes one run; give --nodes or --strategy")
+    if given["interval"] is not None and not 1 <= given["interval"] <= 86400:
+        raise BadInput("--interval must be from 1s to 1d")
+    for name in ("placements", "report"):
+        if given[name] and not given[name].parent.is_dir():
+            raise BadInput(f"--{name}: there is no folder {given[name].parent}")
+
+
+def _setup(strategy: str, given: dict[str, Any]) -> "Setup":
+    from scheduling.replay.setup import Setup
+    from scheduling.replay.strategies import STRATEGIES
+
+    size = given["node_cpu"], given["node_memory"]
+    return Setup(STRATEGIES[strategy], *size, given["warm_up"], given["seed"])
+
+
+def _read(folder: Path, interval_seconds: int | None) -> "Trace":
+    from console.traces import TraceError, read_trace
+
+    if sys.stderr.isatty():
+        click.echo("Reading the trace", err=True)
+    # Rows hold no cycles, and searching millions of them for garbage only costs time.
+    gc.disable()
+    try:
+        return read_trace(folder, interval_seconds)
+    except TraceError as error:
+        raise BadInput(str(error)) from None
+    finally:
+        gc.enable()
+
+
+def _check_fit(trace: "Trace", setup: "Setup", *, is_search: bool) -> None:
+    """What makes a search pointless only earns a single run a note."""
+    from scheduling.policy import format_duration
+
+    problems = []
+    if setup.first_judged(trace) == len(trace.usage):
+        length = format_duration(trace.end - trace.start)
+        problems.append(f"the trace lasts {length}, so nothing is judged; shorten --warm-up")
+    elif not any(trace.begun_before(p.start) < trace.begun_before(p.end) for p in trace.pods):
+        problems.append("no pod runs when an interval begins; do both files count the same time?")
+    for pod in trace.pods:
+        if pod.cpu_milli > setup.node_cpu_milli or pod.memory_bytes > setup.node_memory_bytes:
+            problems.append(f"pod {pod.name} fits no node; raise --node-cpu or --node-memory")
+            break
+    for problem in problems:
+        if is_search:
+            raise BadInput(problem)
+        click.echo(f"loadline: note: {problem}", err=True)
+
+
+def _run(trace: "Trace", setup: "Setup", node_count: int) -> "Outcome":
+    from scheduling.replay.run import replay
+    from scheduling.replay.stage import ReplayError
+
+    try:
+        if not sys.stderr.isatty():
+            return replay(trace, setup, node_count)
+        label = f"{setup.strategy.name:>8} on {node_count:>3} nodes"
+        with click.progressbar(length=_BAR_STEPS, label=label, file=sys.stderr) as bar:
+
+            def show(share: float) -> None:
+                if steps := int(share * _BAR_STEPS) - bar.pos:
+                    bar.update(steps)
+
+            return replay(trace, setup, node_count, show)
+    except ReplayError as error:
+        raise Failure(str(error)) from None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        raise Failure(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _json(searches: Sequence["Search"], target: float | None) -> str:
+    from console.replays.summary import outcome_json, search_json
+
+    if target is None:
+        return json.dumps(outcome_json(searches[0].tried[0]), indent=2)
+    strategies = [search_json(each) for each in searches]
+    return json.dumps({"targetHotPercent": target, "strategies": strategies}, indent=2)
+
+
+def _table(searches: Sequence["Search"], target: float | None) -> str:
+    from console.replays.summary import HEADINGS, search_row, verdict
+    from scheduling.replay.setup import HOT_CPU_PERCENT
+
+    rows = [[each.upper() for each in HEADINGS], *map(search_row, searches)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines += ["", f"HOT is the share of node-intervals over {HOT_CPU_PERCENT}% CPU after warm-up."]
+    if target is not None:
+        lines.append(f"NODES is the fewest with no pod unplaced and at most {target:g}% hot.")
+    return "\n".join([*lines, verdict(searches)]).rstrip()

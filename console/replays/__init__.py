@@ -1,0 +1,1 @@
+"""Presents the results of `loadline replay`."""
