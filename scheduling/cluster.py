@@ -6,6 +6,7 @@ from typing import Any
 from scheduling.changes import Change
 from scheduling.constraints import PodTerm
 from scheduling.grouping import discard
+from scheduling.holds import HOLD, Holds
 from scheduling.kinds import KINDS
 from scheduling.load_table import LoadTable
 from scheduling.node import Node
@@ -42,6 +43,7 @@ class Cluster:
         self.zones = ZoneTable(
             self.nodes, self.pods, self._pods_by_node, self.nominations, self.load
         )
+        self.holds = Holds(self.nodes, self.load)
         self.offers = OfferTable(self)
         self.storage = Storage(self.nodes, self.objects, self.index, self._pods_by_node)
         # Each Service's selector, under its namespace and one of the labels that it asks for.
@@ -82,12 +84,11 @@ class Cluster:
         row = self.nodes.row_of.get(node_name)
         if row is None:
             return 0, 0, 0
-        requested = self.nodes.requested
-        return (
-            int(requested["cpu"][row]),
-            int(requested["memory"][row]),
-            int(requested["pods"][row]),
+        cpu_milli, memory_bytes, pod_count = (
+            int(self.nodes.requested[name][row]) - self.holds.held_on(node_name, name)
+            for name in ("cpu", "memory", "pods")
         )
+        return cpu_milli, memory_bytes, pod_count
 
     def is_assumed(self, uid: str) -> bool:
         return uid in self.placed and not self.pods[uid].node_name
@@ -124,6 +125,7 @@ class Cluster:
         self.nodes.put(node)
         if old is None:
             self.index.forget_counts()
+            self.holds.node_added(node.name)
             for pod in self.pods_on(node.name):
                 self.nodes.charge(self.nodes.row_of[node.name], pod, 1)
         return self._node_changed(node.name)
@@ -166,6 +168,8 @@ class Cluster:
         self._changed_pods[pod.uid] = (pod, False)
         if pod.node_name:
             self.zones.withdraw(pod.uid, pod.node_name)
+            if HOLD in pod.annotations:
+                self.holds.pod_bound(pod)
         return self.nominations.observe(old, pod) | self._update_placement(pod)
 
     def _update_placement(self, pod: Pod) -> Change:
@@ -175,6 +179,8 @@ class Cluster:
         if held and pod.node_name in ("", held.node_name):
             # An assumed pod keeps its room through updates that predate its binding, and its
             # exact binding time after them.
+            if not pod.node_name:
+                pod = pod._replace(annotations=held.annotations)
             pod = pod.on(held.node_name, held.bound_at)
         if not pod.node_name:
             return Change.NONE
@@ -211,6 +217,8 @@ class Cluster:
         self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
 
     def _charge(self, pod: Pod, sign: int) -> None:
+        if HOLD in pod.annotations:
+            self.holds.pod_moved(pod, sign)
         row = self.nodes.row_of.get(pod.node_name)
         if row is not None:
             self.nodes.charge(row, pod, sign)

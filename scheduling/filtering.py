@@ -73,7 +73,7 @@ def run_filters(cycle: Cycle) -> Verdict:
     if cycle.cluster.nominations:
         _leave_room_for_nominees(cycle, verdict)
     run_stages(cycle, verdict, 0, 1)
-    if not _take_nominated_node(cycle):
+    if not (_take_nominated_node(cycle) or (cycle.holds and _take_held_room(cycle))):
         run_stages(cycle, verdict, 2)
     return verdict
 
@@ -136,4 +136,16 @@ def _take_nominated_node(cycle: Cycle) -> bool:
         return False
     cycle.feasible = cycle.nodes.only([row])
     cycle.notes.append("It took the node that it was nominated to, without comparing others.")
+    return True
+
+
+def _take_held_room(cycle: Cycle) -> bool:
+    """Load is not asked again: the hold's load has counted on that node all along."""
+    row_of = cycle.nodes.row_of
+    held = cycle.feasible & cycle.nodes.only(row_of[name] for name in cycle.holds if name in row_of)
+    if not held.any():
+        cycle.notes.append(f"Room is held for it on {', '.join(cycle.holds)}, but it does not fit.")
+        return False
+    cycle.feasible = held
+    cycle.notes.append("It took room that was held for it.")
     return True

@@ -146,6 +146,8 @@ class Cycle:
     notes: list[str] = field(default_factory=list)
     # Sentences that follow the standard text of a pending message.
     details: list[str] = field(default_factory=list)
+    # By node, the ID of a hold there that is open to this pod.
+    holds: Mapping[str, str] = field(default_factory=dict)
     # When to try again even if nothing changes.
     retry_at: float = float("inf")
     # By UID, the pods that a trial has put on a node (1) or taken off one (-1) for the moment.
@@ -173,6 +175,22 @@ class Plugin:
     # Filters of stage 1 (extenders) and 2 (load) choose among the nodes left by those before.
     filter_stage: ClassVar[int] = 0
     default_weight: ClassVar[int] = 1
+    # Arguments that its namesake elsewhere takes and it does not, each with what to do instead.
+    refused_arguments: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    def scores_room(self) -> bool:
+        """Whether its score only seeks a roomy node. Any other score is taken as a preference."""
+        return False
+
+    @property
+    def finalist_count(self) -> int:
+        """If not 0, `score` runs last and sees only this many of the best nodes so far.
+
+        None of them is behind the leader in any preference, so the score can overrule only those
+        of room. The other nodes get 0.
+        """
+        return 0
 
     def pre_enqueue(self, pod: Pod) -> str | None:
         """A reason to keep the pod out of the queue until it changes."""

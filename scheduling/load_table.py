@@ -8,7 +8,10 @@ import numpy as np
 
 from scheduling.classes import classify
 from scheduling.columns import Floats, Mask
-from scheduling.estimate import estimate_from_size
+from scheduling.estimate import estimate
+from scheduling.history.series import Samples
+from scheduling.history.table import HistoryTable
+from scheduling.history.tenancy import Tenancy, tenancy_of
 from scheduling.load import NodeLoad, Usage
 from scheduling.node_table import NodeTable
 from scheduling.pod import Pod
@@ -23,6 +26,8 @@ _ARRIVAL_SECONDS = 900
 # The API gives binding times in whole seconds.
 _BIND_TIME_STEP_SECONDS = 1
 _NO_USAGE = Usage(0, 0)
+# Where a threshold sets no limit, these percents of a node weigh CPU against memory.
+_USUAL_PERCENTS = {"cpu": 55, "memory": 85}
 
 
 class Level(NamedTuple):
@@ -44,6 +49,8 @@ class Reading(NamedTuple):
     whole: Level | None = None
     # The node without its batch pods, which give way to all others.
     services: Level | None = None
+    # Whether the aggregates come from the history of the pods now on the node.
+    is_by_pods: bool = False
 
     def level(self, *, with_batch: bool) -> Level | None:
         return self.whole if with_batch else self.services
@@ -60,6 +67,7 @@ class LoadTable:
         self._pods_by_node = pods_by_node
         self._policies = PolicySet()
         self._loads: dict[str, NodeLoad] = {}
+        self._held: dict[str, Usage] = {}
         self._readings: dict[str, Reading] = {}
         self._governing: dict[str, Threshold] = {}
         self._thresholds: dict[Threshold, int] = {}
@@ -69,7 +77,13 @@ class LoadTable:
         self.used = nodes.new_columns()
         self.used_by_services = nodes.new_columns()
         self.limit = nodes.new_columns()
+        # The limit, or where there is none a usual one: always above zero and finite.
+        self.scale = nodes.new_columns()
         self._facts = nodes.new_columns()
+        self.history = HistoryTable()
+        self._history_version = self._membership_version = 0
+        # By whether batch pods count, and by node.
+        self._shapes: dict[bool, dict[str, Samples]] = {False: {}, True: {}}
 
     @property
     def stale_at(self) -> Floats:
@@ -89,9 +103,25 @@ class LoadTable:
     def load_of(self, node_name: str) -> NodeLoad | None:
         return self._loads.get(node_name)
 
+    def expected(self, pod: Pod, threshold: Threshold) -> Usage:
+        """What the pod is expected to use: by its workload's past, or else by its size."""
+        self.history.refresh()
+        return estimate(pod, threshold, self.history)
+
+    def shape(self, node_name: str, *, with_batch: bool) -> Samples:
+        """The week that the node's pods would have had together. Do not modify it."""
+        shapes = self._shapes[with_batch]
+        shape = shapes.get(node_name)
+        if shape is None:
+            tenancy = self._tenancy(node_name, with_batch=with_batch)
+            if held := self._held.get(node_name):
+                tenancy = tenancy._replace(flat=Usage(*np.add(tenancy.flat, held).tolist()))
+            shape = shapes[node_name] = tenancy.shape(self.history)
+        return shape
+
     def estimates(self, pod: Pod) -> tuple[Usage, ...]:
         """What the pod is expected to use under each threshold in force."""
-        return tuple([estimate_from_size(pod, each) for each in self._thresholds] or [_NO_USAGE])
+        return tuple([self.expected(pod, each) for each in self._thresholds] or [_NO_USAGE])
 
     def by_node(self, estimates: tuple[Usage, ...]) -> tuple[Floats | float, Floats | float]:
         """Those estimates as cpu and memory: one figure, or a column where thresholds differ."""
@@ -110,10 +140,20 @@ class LoadTable:
         self._loads[node_name] = load
         self._outdated.add(node_name)
 
+    def set_held(self, node_name: str, usage: Usage | None) -> None:
+        """The load that pods for which room is held there are expected to bring."""
+        if usage:
+            self._held[node_name] = usage
+        else:
+            self._held.pop(node_name, None)
+        self._outdated.add(node_name)
+
     def pod_placed(self, pod: Pod) -> None:
         self._arrivals.setdefault(pod.node_name, []).append(pod)
+        self._forget_shape(pod.node_name)
 
     def pods_changed(self, node_name: str) -> None:
+        self._forget_shape(node_name)
         self._outdated.add(node_name)
 
     def node_changed(self, node_name: str) -> None:
@@ -122,14 +162,18 @@ class LoadTable:
 
     def refresh(self) -> bool:
         """Bring the columns up to date, and say whether any node's figure fell."""
-        fell = False
+        fell = self._follow_history()
         while self._arrivals:
             name, pods = self._arrivals.popitem()
             if name not in self._outdated and (earlier := self._readings.get(name)):
-                reading = _with_pods(earlier, pods, self._is_batch)
+                if earlier.threshold.judge_by == "pods":
+                    self._outdated.add(name)
+                    continue
+                reading = _with_pods(earlier, pods, self._is_batch, self.history)
                 fell |= self._store(name, self._nodes.row_of[name], reading)
         while self._outdated:
             name = self._outdated.pop()
+            self._forget_shape(name)
             row = self._nodes.row_of.get(name)
             if row is None:
                 self._readings.pop(name, None)
@@ -141,7 +185,65 @@ class LoadTable:
         threshold = self._governing.get(name) or self._govern(name, row)
         pods = self._pods_by_node.get(name, {}).values()
         reading = _start(threshold, self._loads.get(name))
-        return self._store(name, row, _with_pods(reading, pods, self._is_batch))
+        if reading.whole and reading.services and (held := self._held.get(name)):
+            whole, services = (
+                _raised(each, held, None) for each in (reading.whole, reading.services)
+            )
+            reading = reading._replace(whole=whole, services=services)
+        reading = _with_pods(reading, pods, self._is_batch, self.history)
+        if threshold.judge_by == "pods":
+            reading = self._by_pods(name, reading)
+        return self._store(name, row, reading)
+
+    def _follow_history(self) -> bool:
+        """Say whether history changed: a waiting pod's estimate may then have fallen."""
+        history = self.history
+        history.refresh()
+        if history.version == self._history_version:
+            return False
+        self._history_version = history.version
+        self._shapes = {False: {}, True: {}}
+        # Lesser changes show with each node's next report.
+        if history.membership_version != self._membership_version:
+            self._membership_version = history.membership_version
+            self._outdated.update(
+                name
+                for name, (threshold, _, whole, *_) in self._readings.items()
+                if threshold.judge_by == "pods" or (whole and any(whole.unseen))
+            )
+        return bool(history.row_of)
+
+    def _forget_shape(self, name: str) -> None:
+        for shapes in self._shapes.values():
+            shapes.pop(name, None)
+
+    def _tenancy(self, name: str, *, with_batch: bool) -> Tenancy:
+        pods: Iterable[Pod] = self._pods_by_node.get(name, {}).values()
+        if not with_batch:
+            labels = self._nodes.nodes[self._nodes.row_of[name]].labels
+            pods = [pod for pod in pods if not classify(self._policies, pod, labels).is_batch]
+        load, threshold = self._loads.get(name), self._governing[name]
+        return tenancy_of(self.history, pods, load, threshold, with_batch=with_batch)
+
+    def _by_pods(self, name: str, reading: Reading) -> Reading:
+        """Put the history of the node's pods in place of the node's own aggregates."""
+        threshold, load, whole, services, _ = reading
+        if not (load and whole and services):
+            return reading
+        everything = self._tenancy(name, with_batch=True)
+        if self._pods_by_node.get(name) and not everything.rows:
+            # Nothing is known of its pods, so the node's samples are the better guide.
+            return reading
+        tenancy = self._tenancy(name, with_batch=False)
+        past = everything.aggregate(self.history, threshold)
+        service_past = past if tenancy == everything else tenancy.aggregate(self.history, threshold)
+        return Reading(
+            threshold,
+            load,
+            _level_by_pods(past, load.recent, whole.unseen),
+            _level_by_pods(service_past, load.service_recent or load.recent, services.unseen),
+            is_by_pods=True,
+        )
 
     def _is_batch(self, pod: Pod) -> bool:
         node = self._nodes.nodes[self._nodes.row_of[pod.node_name]]
@@ -177,6 +279,8 @@ class LoadTable:
         for resource, percent in limit_percents(threshold).items():
             allocatable = node.allocatable.get(resource, 0)
             unlimited = percent is None or not allocatable
+            scale = allocatable * (percent or _USUAL_PERCENTS[resource]) / 100
+            self.scale[resource][row] = max(scale, 1)
             self.limit[resource][row] = (
                 math.inf if unlimited else allocatable * (percent or 0) / 100
             )
@@ -196,9 +300,19 @@ def _start(threshold: Threshold, load: NodeLoad | None) -> Reading:
     return Reading(threshold, load, Level(aggregate, aggregate), Level(services, services))
 
 
-def _with_pods(reading: Reading, pods: Iterable[Pod], is_batch: Callable[[Pod], bool]) -> Reading:
+def _level_by_pods(past: Usage, recent: Usage | None, unseen: Usage) -> Level:
+    """History covers the pods just bound too, so they add only what the present level lacks."""
+    present = recent or _NO_USAGE
+    measured = Usage(*map(max, past, present))
+    beyond = (max(now + new - top, 0) for now, new, top in zip(present, unseen, measured, strict=True))
+    return Level(past, measured, Usage(*beyond))
+
+
+def _with_pods(
+    reading: Reading, pods: Iterable[Pod], is_batch: Callable[[Pod], bool], history: HistoryTable
+) -> Reading:
     """Add what the samples miss of these pods."""
-    threshold, load, whole, services = reading
+    threshold, load, whole, services, _ = reading
     if not (load and whole and services):
         return reading
     for pod in pods:
@@ -206,7 +320,7 @@ def _with_pods(reading: Reading, pods: Iterable[Pod], is_batch: Callable[[Pod], 
         # A pod that the kubelet is still starting uses nothing yet, but is about to.
         starting = pod.phase == "Pending" and pod.started_at is not None
         if age_seconds < _BIND_TIME_STEP_SECONDS or starting:
-            expected = estimate_from_size(pod, threshold)
+            expected = estimate(pod, threshold, history)
             seen = load.pods.get(pod.uid, _NO_USAGE)
             missed = Usage(max(expected[0] - seen[0], 0), max(expected[1] - seen[1], 0))
             # The part that was taken off its estimate shows only in the present level.

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from scheduling.columns import Floats, Mask
 from scheduling.node import Node
 from scheduling.overcommit import NOTHING, RECLAIMED, Figures, Offer, offer_of, reclaims
@@ -73,7 +75,7 @@ class OfferTable:
     @property
     def managed(self) -> Mask:
         """A node that has not been reviewed yet counts as managed, with nothing on offer."""
-        return self._facts["is_unmanaged"] == 0
+        return np.equal(self._facts["is_unmanaged"], 0)
 
     def limit(self, resource: str) -> Floats:
         """The most that pods may request in all, on a managed node whose samples are fresh."""

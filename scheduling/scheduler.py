@@ -17,6 +17,8 @@ from scheduling.decision import Decision
 from scheduling.explanation import explain
 from scheduling.filtering import Verdict, run_filters
 from scheduling.framework import Binding, ClusterWriter, Cycle, Deny, Remedy, Wait
+from scheduling.history import Series, WorkloadKey
+from scheduling.holds import HOLD, Hold
 from scheduling.kinds import KINDS, key_of
 from scheduling.load import NodeLoad
 from scheduling.numa.pinning import NO_PINNING, RESOURCE_STATUS
@@ -104,9 +106,40 @@ class Scheduler:
         if self.cluster.zones.set_load(node_name, load):
             self.queue.wake(Change.NODE)
 
+    def set_history(self, key: WorkloadKey, series: Series, now: float) -> None:
+        """Merged into what is known, so the newest slots are enough. Do not reuse its arrays."""
+        self.cluster.load.history.put(key, series, now)
+
+    def forget_history(self, key: WorkloadKey) -> None:
+        self.cluster.load.history.forget(key)
+
     def set_topology(self, node_name: str, topology: Topology) -> None:
         if self.cluster.zones.set_topology(node_name, topology):
             self.queue.wake(Change.NODE)
+
+    def hold(self, hold: Hold) -> None:
+        self.queue.wake(self.cluster.holds.add(hold))
+
+    def release(self, hold_id: str) -> None:
+        self.queue.wake(self.cluster.holds.remove(hold_id))
+
+    def profile_of(self, pod: Pod) -> Profile | None:
+        return self._profiles.get(pod.scheduler_name)
+
+    def trial_cycle(self, pod: Pod, now: float) -> Cycle:
+        """A cycle for asking where a pod could go. Its answer is the same every time."""
+        self.catch_up(now)
+        profile, nodes = self._profiles[pod.scheduler_name], self.cluster.nodes
+        rng = np.random.default_rng(0)
+        return Cycle(pod, self.cluster, profile, now, rng, WaitingRoom(), nodes.everywhere())
+
+    def catch_up(self, now: float) -> None:
+        """Bring holds and load up to date."""
+        if change := self.cluster.holds.expire(now):
+            self.queue.wake(change)
+        self.cluster.load.history.advance(now)
+        if self.cluster.load.refresh():
+            self.queue.wake(Change.LOAD)
 
     def queued_count(self) -> int:
         return len(self.queue) - len(self._reserved)
@@ -116,11 +149,17 @@ class Scheduler:
 
     def step(self, now: float) -> list[Decision]:
         """Run the timers and at most one scheduling cycle."""
-        if self.cluster.load.refresh():
-            self.queue.wake(Change.LOAD)
+        self.catch_up(now)
         decisions: list[Decision | None] = []
         if entry := self.queue.pop(now):
-            decisions.append(self._attempt(entry, now))
+            holds = self.cluster.holds
+            if holds and (own := holds.open_to(entry.pod)):
+                with holds.lifted(own):
+                    self.cluster.load.refresh()
+                    by_node = {hold.node_name: hold.id for hold in reversed(own)}
+                    decisions.append(self._attempt(entry, now, by_node))
+            else:
+                decisions.append(self._attempt(entry, now, {}))
         for held, denial in self._waiting.release_due(now):
             if self._reserved.get(held.pod.uid) is held:
                 decisions.append(held if denial is None else self._deny(held, denial, now))
@@ -199,7 +238,7 @@ class Scheduler:
             else:
                 self._unreserve(uid)
 
-    def _attempt(self, entry: Entry, now: float) -> Decision | None:
+    def _attempt(self, entry: Entry, now: float, holds: Mapping[str, str]) -> Decision | None:
         pod, cluster = entry.pod, self.cluster
         if pod.scheduler_name not in self._profiles:
             # Its profile was deleted while it was being bound, and the binding failed.
@@ -211,7 +250,7 @@ class Scheduler:
             return _once(entry, Decision(pod, "pending", message, now))
         profile, nodes = self._profiles[pod.scheduler_name], cluster.nodes
         cycle = Cycle(pod, cluster, profile, now, self._rng, self._waiting, nodes.everywhere())
-        cycle.memory = entry.memory
+        cycle.memory, cycle.holds = entry.memory, holds
         try:
             verdict = run_filters(cycle)
             ranking = rank(cycle) if np.count_nonzero(cycle.feasible) else None
@@ -282,10 +321,14 @@ class Scheduler:
         if RESOURCE_STATUS in pod.annotations:
             # A pod copied from a running one must not keep that one's CPUs, in any profile.
             binding.annotations[RESOURCE_STATUS] = NO_PINNING
+        placed = pod.on(node_name, now)
+        if node_name in cycle.holds:
+            binding.annotations[HOLD] = cycle.holds[node_name]
+            placed = placed._replace(annotations={**pod.annotations, HOLD: cycle.holds[node_name]})
         message = f"Successfully assigned {pod.key} to {node_name}"
         decision = Decision(pod, "bound", message, now, explanation, node_name, binding, profile)
         self._reserved[pod.uid] = decision
-        self.queue.wake(self.cluster.place(pod.on(node_name, now)))
+        self.queue.wake(self.cluster.place(placed))
         for plugin in profile.at["reserve"]:
             if denial := plugin.reserve(cycle, binding):
                 return self._deny(decision, denial.reason, now)

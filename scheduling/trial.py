@@ -14,6 +14,7 @@ import numpy as np
 from scheduling.changes import Change
 from scheduling.columns import Mask
 from scheduling.framework import Cycle, Plugin, Refusal
+from scheduling.holds import HOLD
 from scheduling.pod import Pod
 
 
@@ -108,7 +109,8 @@ class Trial:
             affects = self._affects[pod.uid] = [
                 each.name for each in self._trials.pod_readers if each.is_affected_by(cycle, pod)
             ]
-        if not affects:
+        # What an owner leaves of a hold goes back to the hold, which only the cluster reckons.
+        if not affects and HOLD not in pod.annotations:
             self._extra["pods"] += sign
             for resource, amount in pod.requests.items():
                 self._extra[resource] += sign * amount

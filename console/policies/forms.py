@@ -10,7 +10,7 @@ from console.policies.services import MAX_REASON_CHARACTERS
 from console.policies.store import current_policies
 from scheduling.policy import Kind, PolicyError, Setting, Spec
 from scheduling.policy.definition import put
-from scheduling.policy.fields import Choice, NameList, Percent, Reference
+from scheduling.policy.fields import Choice, Flag, NameList, Percent, Reference
 from scheduling.policy.selector_field import Selector
 
 _MAX_TEXT_CHARACTERS = 100_000
@@ -117,7 +117,10 @@ def _field_for(setting: Setting, raw: Any) -> forms.Field:
     attrs = {"autocomplete": "off", "spellcheck": "false"}
     widget: forms.Widget
     if isinstance(field_type, Choice):
-        widget = forms.Select(choices=[(each, each) for each in field_type.options])
+        blank = [("", "Not set")] if setting.default is None else []
+        widget = forms.Select(choices=blank + [(each, each) for each in field_type.options])
+    elif isinstance(field_type, Flag):
+        widget = forms.Select(choices=[("true", "Yes"), ("false", "No")])
     elif isinstance(field_type, Reference):
         names = sorted(each.name for each in current_policies().records(field_type.kind))
         widget = forms.Select(choices=[("", "None"), *((each, each) for each in names)])

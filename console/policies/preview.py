@@ -39,6 +39,12 @@ def _threshold_nodes(threshold: Threshold, policies: PolicySet) -> Iterator[tupl
             yield name, policies.threshold_for(labels) is threshold
 
 
+def _deschedule_nodes(policy: Any, policies: PolicySet) -> Iterator[tuple[str, bool]]:
+    for name, labels in Node.objects.values_list("name", "labels"):
+        if policy.node_selector.matches(labels):
+            yield name, policies.deschedule_policy_for(labels) is policy
+
+
 def _qos_pods(policy: QoSPolicy, policies: PolicySet) -> Iterator[tuple[str, bool]]:
     alone = PolicySet(qos_policies=(policy,), tenants=policies.tenants)
     nodes = dict(Node.objects.values_list("name", "labels"))
@@ -59,5 +65,6 @@ def _selected_pods(record: Any, policies: PolicySet) -> Iterator[tuple[str, bool
 # Only for kinds whose documents compete; any other answers through its `selects_pod`.
 _FINDERS: dict[str, tuple[str, Any]] = {
     "Threshold": ("nodes", _threshold_nodes),
+    "DeschedulePolicy": ("nodes", _deschedule_nodes),
     "QoSPolicy": ("pods", _qos_pods),
 }

@@ -79,7 +79,7 @@ def _batch_uids(
     if not report.pods:
         return []
     pods = Pod.objects.filter(pk__in=list(report.pods), node_name=node_name)
-    rows = list(pods.values_list("uid", "namespace", "labels", "priority", "requests", named=True))
+    rows = pods.values_list("uid", "namespace", "labels", "priority", "requests", named=True)
     return [pod.uid for pod in rows if classify(policies, pod, labels).is_batch]
 
 

@@ -80,12 +80,19 @@ class Gate:
         for past in sorted(history):
             self._count(past)
 
-    def judge(self, pod: Pod) -> Verdict:
-        refusal = self._protection(pod) or self._budget_refusal(pod) or self._pace_refusal(pod)
+    def judge(self, pod: Pod, rules: Rules | None = None) -> Verdict:
+        """Other `rules` than the gate's own share its counts, and so its window for caps."""
+        rules = rules or self.rules
+        refusal = (
+            self._protection(pod, rules)
+            or self._budget_refusal(pod)
+            or self._pace_refusal(pod, rules)
+        )
         if refusal:
             return refusal
         figures: dict[str, float | str] = {
-            f"{scope}Evictions": self._counts[scope, key] for scope, key, _, _ in self._caps(pod)
+            f"{scope}Evictions": self._counts[scope, key]
+            for scope, key, _, _ in self._caps(pod, rules)
         }
         message = "No disruption budget limits it, and no cap is reached."
         for budget in self._budgets_of(pod):
@@ -111,8 +118,7 @@ class Gate:
             self._counts["workload", f"{past.namespace}/{past.workload}"] += 1
             self._counts["namespace", past.namespace] += 1
 
-    def _protection(self, pod: Pod) -> Verdict | None:
-        rules = self.rules
+    def _protection(self, pod: Pod, rules: Rules) -> Verdict | None:
         if pod.terminating or pod.finished or pod.uid in self._gone:
             return Verdict(False, "leaving", "It is leaving already.")
         if _MIRROR_ANNOTATION in pod.annotations or (pod.owner and pod.owner.kind == "Node"):
@@ -160,8 +166,8 @@ class Gate:
                 return Verdict(False, "budget", message, figures)
         return None
 
-    def _caps(self, pod: Pod) -> list[tuple[str, str, int | None, float]]:
-        rules, seconds = self.rules, self.rules.cap_window_seconds
+    def _caps(self, pod: Pod, rules: Rules) -> list[tuple[str, str, int | None, float]]:
+        seconds = self.rules.cap_window_seconds
         return [
             ("node", pod.node_name, rules.max_per_node, seconds),
             ("workload", f"{pod.namespace}/{pod.workload}", rules.max_per_workload, seconds),
@@ -169,14 +175,14 @@ class Gate:
             ("cluster", "", rules.max_per_hour, _HOUR_SECONDS),
         ]
 
-    def _pace_refusal(self, pod: Pod) -> Verdict | None:
-        for scope, key, cap, seconds in self._caps(pod):
+    def _pace_refusal(self, pod: Pod, rules: Rules) -> Verdict | None:
+        for scope, key, cap, seconds in self._caps(pod, rules):
             if cap is not None and (count := self._counts[scope, key]) >= cap:
                 message = f"Its {scope} has reached the cap of {cap} in {seconds:g} s."
                 figures = {"evictions": count, "cap": cap, "capSeconds": seconds}
                 return Verdict(False, f"{scope}-cap", message, figures)
         last_at = self._last_evicted_at.get((pod.namespace, pod.workload))
-        cool_down = self.rules.cool_down_seconds
+        cool_down = rules.cool_down_seconds
         if cool_down and last_at is not None and (since := self._now - last_at) < cool_down:
             message = f"{pod.workload} lost a pod {since:.0f} s ago, and rests for {cool_down:g} s."
             figures = {"sinceSeconds": since, "coolDownSeconds": cool_down}

@@ -127,6 +127,17 @@ class Choice(Word):
 
 
 @dataclass(frozen=True)
+class Flag(FieldType):
+    def parse(self, raw: Any) -> bool:
+        if not isinstance(raw, bool):
+            raise ValueError(f"must be true or false, got {shown(raw)}")
+        return raw
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "boolean"}
+
+
+@dataclass(frozen=True)
 class Reference(Word):
     """The name of another document, which must exist."""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduling.policy.definition import Kind, setting
+from scheduling.policy.deschedule_policy import DeschedulePolicy
 from scheduling.policy.errors import PolicyError
 from scheduling.policy.fields import Choice, Duration, Integer, NameList, Percent, Reference
 from scheduling.policy.names import check_namespace
@@ -51,6 +52,10 @@ class Threshold:
     window_seconds: int = setting(
         "window", Duration("1m", "7d"), 18 * 3600, "Window",
         "How far back the statistic looks, from 1m to 7d.", section="Limits")
+    judge_by: str = setting(
+        "judgeBy", Choice(("node", "pods")), "node", "Judge by",
+        "The node's own samples, or the history of the pods now on it, in which a pod that left "
+        "no longer counts.", section="Limits")
     cpu_percent: float | None = setting(
         "cpu", Percent(), 55, "CPU limit",
         "Percent of allocatable CPU, with the new pod counted.", section="Limits")
@@ -71,6 +76,15 @@ class Threshold:
         "relaxAfter", Duration("1s", "7d"), 600, "Relax after",
         "A pod refused this long for load alone takes the coolest node that fits.",
         section="Fallbacks")
+    deschedule_cpu_percent: float | None = setting(
+        "deschedule.cpu", Percent(), None, "Move pods at CPU",
+        "Pods are moved off a node or NUMA zone that stays over this percent.", section="Moves")
+    deschedule_memory_percent: float | None = setting(
+        "deschedule.memory", Percent(), None, "Move pods at memory",
+        "The same for memory.", section="Moves")
+    deschedule_for_seconds: int = setting(
+        "deschedule.for", Duration("1s", "2h"), 300, "Once it has lasted",
+        "How long the samples must stay over the limit.", section="Moves")
     reclaim_cpu_percent: float | None = setting(
         "reclaim.cpu", Percent(), None, "Reclaim CPU up to",
         "What services leave unused below this percent of capacity is offered to batch pods.",
@@ -255,7 +269,6 @@ _KINDS = (
         summary="How loaded a node may be and still take a new pod.",
         icon="threshold",
         columns=("nodeSelector", "aggregation", "window", "cpu", "memory", "priority"),
-        not_enforced={"deschedule": ()},
     ),
     Kind(
         QoSPolicy,
@@ -284,6 +297,15 @@ _KINDS = (
         summary="A scheduler name, with the plugins and weights that place its pods.",
         icon="profile",
         columns=("schedulerName", "plugins", "percentageOfNodesToScore"),
+    ),
+    Kind(
+        DeschedulePolicy,
+        plural="deschedule-policies",
+        title="deschedule policy",
+        title_plural="Deschedule policies",
+        summary="Which pods may be moved, how many, and for what besides load.",
+        icon="evict",
+        columns=("nodeSelector", "drainBelow", "violations", "caps.perHour", "priority"),
     ),
 )
 KINDS = {kind.name: kind for kind in _KINDS}

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from scheduling.policy.deschedule_policy import DeschedulePolicy
 from scheduling.policy.fields import Reference
 from scheduling.policy.kinds import KINDS, QOS_CLASSES, QoSPolicy, Tenant, Threshold
 
 MODES = ("observe", "enforce")
 _CLASS_LABELS = ("loadline.dev/qos-class", "koordinator.sh/qosClass")
 _BUILT_IN_THRESHOLD = Threshold()
+_BUILT_IN_DESCHEDULE_POLICY = DeschedulePolicy()
 _FIELDS = {"Threshold": "thresholds", "QoSPolicy": "qos_policies", "Tenant": "tenants"}
 
 Labels = Mapping[str, str]
@@ -25,7 +27,7 @@ class PolicyDocument(NamedTuple):
         return KINDS[self.kind].build(self.name, self.revision, self.spec)
 
 
-def _rank(policy: Threshold | QoSPolicy) -> tuple[bool, int, str]:
+def _rank(policy: Threshold | QoSPolicy | DeschedulePolicy) -> tuple[bool, int, str]:
     return policy.name == "default", -policy.priority, policy.name
 
 
@@ -78,6 +80,11 @@ class PolicySet:
             if threshold.node_selector.matches(node_labels):
                 return threshold
         return _BUILT_IN_THRESHOLD
+
+    def deschedule_policy_for(self, node_labels: Labels) -> DeschedulePolicy:
+        policies = self.records("DeschedulePolicy")
+        matching = (each for each in policies if each.node_selector.matches(node_labels))
+        return min(matching, key=_rank, default=_BUILT_IN_DESCHEDULE_POLICY)
 
     def tenant_of(self, namespace: str) -> Tenant | None:
         return self._owners.get(namespace)

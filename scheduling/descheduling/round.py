@@ -1,0 +1,38 @@
+"""One round of descheduling. The live round, the preview and replay all call this."""
+
+from collections.abc import Iterable
+
+from scheduling.descheduling.draft import Draft
+from scheduling.descheduling.draining import drain_one_node
+from scheduling.descheduling.heat import Heat, is_trusted
+from scheduling.descheduling.moves import Round
+from scheduling.descheduling.relief import relieve
+from scheduling.descheduling.violations import mend_violations
+from scheduling.eviction.gate import PastEviction
+from scheduling.scheduler import Scheduler
+
+
+def plan_round(
+    scheduler: Scheduler, heats: Iterable[Heat], past: Iterable[PastEviction], now: float
+) -> Round:
+    """Leaves the cluster as it was. Call it on the thread that owns the scheduler."""
+    scheduler.catch_up(now)
+    cluster, draft = scheduler.cluster, Draft(scheduler, past, now)
+    policies = cluster.policies.records("DeschedulePolicy") if len(cluster.nodes) else ()
+    try:
+        for heat in sorted(heats, key=_urgency):
+            if is_trusted(cluster, heat.node_name, now):
+                relieve(draft, heat)
+        if any(each.violations for each in policies):
+            mend_violations(draft)
+        # Packing pods closer can wait until nothing else needs room.
+        if not draft.round.moves and any(each.drain_below_percent for each in policies):
+            drain_one_node(draft)
+    finally:
+        draft.take_all_back()
+    return draft.round
+
+
+def _urgency(heat: Heat) -> tuple[bool, float, str, str, str]:
+    share = heat.used / heat.capacity
+    return heat.zone is not None, -share, heat.node_name, heat.resource, heat.zone or ""
