@@ -20,7 +20,7 @@ def drain_one_node(draft: Draft) -> None:
     ]
     percents = 100 * np.max(shares, axis=0)
     # Pods only ever go to a node that is later in this order, so none goes back and forth.
-    order = np.lexsort(([node.name for node in nodes.nodes], nodes.requested["cpu"]))
+    order = np.lexsort((np.array([node.name for node in nodes.nodes]), nodes.requested["cpu"]))
     places = np.argsort(order)
     tried = 0
     for row in order.tolist():

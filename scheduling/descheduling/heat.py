@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduling.cluster import Cluster
 from scheduling.eviction.pressure import Span
+from scheduling.load import Usage
 from scheduling.load_table import LOAD_RESOURCES
 from scheduling.policy import Threshold
 
@@ -88,8 +89,8 @@ def suspects(cluster: Cluster, now: float) -> list[str]:
         if load is None or not is_trusted(cluster, node.name, now):
             continue
         threshold = cluster.policies.threshold_for(node.labels)
-        present = load.service_recent or load.recent or load.aggregates.get("max", (0, 0))
-        size = [node.allocatable.get(name, 0) for name in LOAD_RESOURCES]
+        present = load.service_recent or load.recent or load.aggregates["max"]
+        size = Usage(*(node.allocatable.get(name, 0) for name in LOAD_RESOURCES))
         zones = [(used, load.zone_capacities.get(zone)) for zone, used in load.zones.items()]
         if any(
             capacity and 100 * used[index] > capacity[index] * percent
