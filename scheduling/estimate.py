@@ -2,6 +2,7 @@
 
 import math
 
+from scheduling.history.table import HistoryTable
 from scheduling.load import Usage
 from scheduling.pod import Pod
 from scheduling.policy import Threshold
@@ -13,6 +14,19 @@ _CPU_NAMES = ("cpu", BATCH_CPU, MID_CPU)
 _MEMORY_NAMES = ("memory", BATCH_MEMORY, MID_MEMORY)
 
 
+def estimate(pod: Pod, threshold: Threshold, history: HistoryTable) -> Usage:
+    """From its workload's past, or else from its size. Never above its limit."""
+    row = history.row_of.get((pod.namespace, pod.workload))
+    if row is None:
+        return estimate_from_size(pod, threshold)
+    past = history.aggregate(row, threshold.aggregation, threshold.window_seconds)
+    resources = pod.resources
+    return Usage(
+        min(round(past.cpu_milli), _ceiling(resources, _CPU_NAMES)),
+        min(round(past.memory_bytes), _ceiling(resources, _MEMORY_NAMES)),
+    )
+
+
 def estimate_from_size(pod: Pod, threshold: Threshold) -> Usage:
     """The threshold's share of the larger of request and limit, and never above the limit."""
     resources = pod.resources
@@ -20,6 +34,14 @@ def estimate_from_size(pod: Pod, threshold: Threshold) -> Usage:
         _share(resources, _CPU_NAMES, threshold.estimate_cpu_percent, _UNSIZED.cpu_milli),
         _share(resources, _MEMORY_NAMES, threshold.estimate_memory_percent, _UNSIZED.memory_bytes),
     )
+
+
+def _ceiling(resources: Resources, names: tuple[str, ...]) -> float:
+    for name in names:
+        # A limit below the request covers only some of the containers.
+        if (limit := resources.limits.get(name, 0)) >= max(resources.requests.get(name, 0), 1):
+            return limit
+    return math.inf
 
 
 def _share(resources: Resources, names: tuple[str, ...], percent: float, unsized: float) -> float:

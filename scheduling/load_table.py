@@ -114,8 +114,6 @@ class LoadTable:
         shape = shapes.get(node_name)
         if shape is None:
             tenancy = self._tenancy(node_name, with_batch=with_batch)
-            if held := self._held.get(node_name):
-                tenancy = tenancy._replace(flat=Usage(*np.add(tenancy.flat, held).tolist()))
             shape = shapes[node_name] = tenancy.shape(self.history)
         return shape
 
@@ -223,12 +221,15 @@ class LoadTable:
             labels = self._nodes.nodes[self._nodes.row_of[name]].labels
             pods = [pod for pod in pods if not classify(self._policies, pod, labels).is_batch]
         load, threshold = self._loads.get(name), self._governing[name]
-        return tenancy_of(self.history, pods, load, threshold, with_batch=with_batch)
+        tenancy = tenancy_of(self.history, pods, load, threshold, with_batch=with_batch)
+        if held := self._held.get(name):
+            return Tenancy(tenancy.rows, Usage(*np.add(tenancy.flat, held).tolist()))
+        return tenancy
 
     def _by_pods(self, name: str, reading: Reading) -> Reading:
         """Put the history of the node's pods in place of the node's own aggregates."""
         threshold, load, whole, services, _ = reading
-        if not (load and whole and services):
+        if not (load and whole and services and self.history.row_of):
             return reading
         everything = self._tenancy(name, with_batch=True)
         if self._pods_by_node.get(name) and not everything.rows:
@@ -304,7 +305,9 @@ def _level_by_pods(past: Usage, recent: Usage | None, unseen: Usage) -> Level:
     """History covers the pods just bound too, so they add only what the present level lacks."""
     present = recent or _NO_USAGE
     measured = Usage(*map(max, past, present))
-    beyond = (max(now + new - top, 0) for now, new, top in zip(present, unseen, measured, strict=True))
+    beyond = (
+        max(now + new - top, 0) for now, new, top in zip(present, unseen, measured, strict=True)
+    )
     return Level(past, measured, Usage(*beyond))
 
 

@@ -46,6 +46,9 @@ def rank(cycle: Cycle) -> Ranking:
     rows: Rows = slice(None) if len(candidates) == len(cycle.nodes) else candidates
     skipped = {each.name for each in profile.at["pre_score"] if not each.pre_score(cycle, rows)}
     plugins = [each for each in profile.at["score"] if each.name not in skipped]
+    judges = [each for each in plugins if each.finalist_count]
+    if judges:
+        plugins = [each for each in plugins if not each.finalist_count]
     if 2 * len(candidates) > len(cycle.nodes):
         shared = _shared_scores(cycle, plugins)
         totals, columns = shared.totals.take(candidates), dict(shared.columns)
@@ -53,9 +56,34 @@ def rank(cycle: Cycle) -> Ranking:
     else:
         totals, columns = np.zeros(len(candidates)), {}
     columns |= _add_scores(cycle, plugins, rows, totals)
+    for judge in judges:
+        finalists = _finalists(cycle, judge.finalist_count, candidates, totals, columns)
+        added = np.zeros(len(finalists))
+        for name, scores in _add_scores(cycle, [judge], candidates.take(finalists), added).items():
+            columns[name] = np.zeros(len(candidates))
+            columns[name][finalists] = scores
+        totals[finalists] += added
     best = (totals == greatest(totals)).nonzero()[0]
     winner = best[int(cycle.rng.random() * len(best))]
     return Ranking(candidates, totals, columns, int(winner))
+
+
+def _finalists(
+    cycle: Cycle, count: int, candidates: Indexes, totals: Floats, columns: dict[str, Floats]
+) -> Indexes:
+    """Positions of the best nodes among those that suit every preference as well as the leader."""
+    leader, eligible = totals.argmax(), None
+    for plugin in cycle.profile.at["score"]:
+        scores = columns.get(plugin.name)
+        if scores is not None and not (plugin.scores_room or plugin.finalist_count):
+            if len(scores) != len(candidates):
+                scores = scores.take(candidates)
+            suits = scores >= scores[leader]
+            eligible = suits if eligible is None else eligible & suits
+    positions = np.arange(len(totals)) if eligible is None else eligible.nonzero()[0]
+    if len(positions) <= count:
+        return positions
+    return positions.take(totals.take(positions).argpartition(-count)[-count:])
 
 
 def _shared_scores(cycle: Cycle, plugins: list[Plugin]) -> _Shared:

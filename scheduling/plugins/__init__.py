@@ -5,10 +5,13 @@ from scheduling.framework import Plugin
 from scheduling.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduling.plugins.default_binder import DefaultBinder
 from scheduling.plugins.default_preemption import DefaultPreemption
+from scheduling.plugins.dynamic import Dynamic
 from scheduling.plugins.dynamic_resources import DynamicResources
 from scheduling.plugins.image_locality import ImageLocality
 from scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from scheduling.plugins.load_aware import LoadAwareScheduling
+from scheduling.plugins.load_variation_risk_balancing import LoadVariationRiskBalancing
+from scheduling.plugins.low_risk_over_commitment import LowRiskOverCommitment
 from scheduling.plugins.node_affinity import NodeAffinity
 from scheduling.plugins.node_name import NodeName
 from scheduling.plugins.node_numa_resource import NodeNUMAResource
@@ -16,16 +19,19 @@ from scheduling.plugins.node_ports import NodePorts
 from scheduling.plugins.node_resources_fit import NodeResourcesFit
 from scheduling.plugins.node_unschedulable import NodeUnschedulable
 from scheduling.plugins.node_volume_limits import NodeVolumeLimits
+from scheduling.plugins.peaks import Peaks
 from scheduling.plugins.pod_topology_spread import PodTopologySpread
 from scheduling.plugins.priority_sort import PrioritySort
 from scheduling.plugins.qos_sort import QOSSort
 from scheduling.plugins.reclaimed_capacity import ReclaimedCapacity
 from scheduling.plugins.scheduling_gates import SchedulingGates
 from scheduling.plugins.taint_toleration import TaintToleration
+from scheduling.plugins.target_load_packing import TargetLoadPacking
 from scheduling.plugins.unsupported import UnsupportedConstraints
 from scheduling.plugins.volume_binding import VolumeBinding
 from scheduling.plugins.volume_restrictions import VolumeRestrictions
 from scheduling.plugins.volume_zone import VolumeZone
+from scheduling.plugins.workload_history import WorkloadHistory
 from scheduling.policy import PolicySet
 from scheduling.profile import Profile
 
@@ -52,10 +58,19 @@ DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
     NodeResourcesBalancedAllocation,
     ImageLocality,
     LoadAwareScheduling,
+    WorkloadHistory,
     DefaultBinder,
 )
 # Off until a profile enables them.
-OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (QOSSort, DynamicResources)
+OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (
+    QOSSort,
+    DynamicResources,
+    TargetLoadPacking,
+    LoadVariationRiskBalancing,
+    LowRiskOverCommitment,
+    Peaks,
+    Dynamic,
+)
 
 
 def profiles_of(policies: PolicySet, transport: Transport | None = None) -> list[Profile]:

@@ -20,6 +20,10 @@ class NodeResourcesBalancedAllocation(Plugin):
         if not self.resources or any(each.weight != 1 for each in self.resources):
             raise ValueError("resources must name at least one resource, each with weight 1")
 
+    @property
+    def scores_room(self) -> bool:
+        return True
+
     def score_key(self, cycle: Cycle) -> Hashable:
         return tuple(cycle.pod.requests.items())
 

@@ -14,6 +14,11 @@ class ImageLocality(Plugin):
 
     name = "ImageLocality"
 
+    @property
+    def scores_room(self) -> bool:
+        # A quicker start is not worth a hot node for the rest of the pod's life.
+        return True
+
     def score_key(self, cycle: Cycle) -> Hashable:
         return tuple(
             (image, cycle.nodes.holder_count(_tagged(image))) for image in cycle.pod.images

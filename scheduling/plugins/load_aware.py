@@ -46,6 +46,10 @@ class LoadAwareScheduling(Plugin):
         if not (all(0 <= weight <= 100 for weight in weights) and any(weights)):
             raise ValueError("each weight must be from 0 to 100, and one above 0")
 
+    @property
+    def scores_room(self) -> bool:
+        return True
+
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         # Forgotten unless load alone refuses the pod again, here or when preemption asks.
         refused_since = cycle.state.setdefault(_SINCE, cycle.memory.pop(self.name, cycle.now))
@@ -100,6 +104,7 @@ class LoadAwareScheduling(Plugin):
         if self._project(cycle).fresh[row]:
             for resource in LOAD_RESOURCES:
                 yield self._describe(cycle, row, resource)
+            yield _describe_estimate(cycle, row)
             return
         load = cycle.cluster.load.load_of(cycle.nodes.nodes[row].name)
         state = "no metrics"
@@ -163,6 +168,8 @@ class LoadAwareScheduling(Plugin):
         window = format_duration(load.window_seconds)
         text = f"{resource} {threshold.aggregation} over {window} is "
         text += f"{aggregate[index] * to_percent:.1f}%"
+        if reading.is_by_pods:
+            text += " by the history of the pods now on it"
         if load.service_aggregates and not projection.with_batch:
             text += " without batch pods"
         if measured[index] > aggregate[index]:
@@ -176,6 +183,18 @@ class LoadAwareScheduling(Plugin):
             f"{text}, {projected * to_percent:.1f}% with this pod; "
             f"{allowed} (threshold {threshold.name})"
         )
+
+
+def _describe_estimate(cycle: Cycle, row: int) -> str:
+    table, pod = cycle.cluster.load, cycle.pod
+    threshold = table.reading(cycle.nodes.nodes[row].name).threshold
+    cpu_milli, memory_bytes = table.expected(pod, threshold)
+    past = table.history.row_of.get((pod.namespace, pod.workload))
+    source = "a share of its size, since its workload has no history"
+    if past is not None:
+        hours = table.history.hours_known(past)
+        source = f"the {threshold.aggregation} of {pod.workload}, which has {hours:.1f}h of history"
+    return f"this pod: {cpu_milli:.0f}m CPU and {memory_bytes / 2**20:.0f}Mi expected, as {source}"
 
 
 def _percent_left(load: Floats, allocatable: Floats) -> Floats:

@@ -80,6 +80,11 @@ class NodeResourcesFit(RoomFilter):
     ignored_resource_groups: tuple[str, ...] = ()
     scoring_strategy: ScoringStrategy = ScoringStrategy()
 
+    @property
+    def scores_room(self) -> bool:
+        # A profile that packs nodes means it.
+        return self.scoring_strategy.type == "LeastAllocated"
+
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         allocatable, requested = cycle.nodes.allocatable, cycle.nodes.requested
         yield Refusal(requested["pods"] >= allocatable["pods"], _TOO_MANY_PODS)

@@ -23,6 +23,7 @@ def test_an_empty_threshold_has_the_documented_defaults():
         "priority": 0,
         "aggregation": "p99",
         "window": "18h",
+        "judgeBy": "node",
         "cpu": 55,
         "memory": 85,
         "estimate": {"cpu": 85, "memory": 70},

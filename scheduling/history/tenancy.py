@@ -1,0 +1,82 @@
+"""What a node's load is made of, as far as history can tell."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduling.estimate import estimate_from_size
+from scheduling.history.series import Samples
+from scheduling.history.table import HistoryTable
+from scheduling.load import NodeLoad, Usage
+from scheduling.pod import Pod
+from scheduling.policy import Threshold
+
+# A pod with no history may still be warming up for this long, so counts for at least its estimate.
+_SETTLING_SECONDS = 900
+
+
+class Tenancy(NamedTuple):
+    # The history table's row for each pod that has one.
+    rows: list[int]
+    # The other pods, and the node's own overhead.
+    flat: Usage
+
+    def shape(self, history: HistoryTable) -> Samples:
+        shape: Samples = history.shapes.take(self.rows, axis=0).sum(axis=0)
+        shape[0] += self.flat.cpu_milli
+        shape[1] += self.flat.memory_bytes
+        return shape
+
+    def aggregate(self, history: HistoryTable, threshold: Threshold) -> Usage:
+        cpu, memory = self.flat
+        if self.rows:
+            past = history.aggregate_of_sum(
+                self.rows, threshold.aggregation, threshold.window_seconds
+            )
+            cpu, memory = cpu + past.cpu_milli, memory + past.memory_bytes
+        return Usage(cpu, memory)
+
+
+def tenancy_of(
+    history: HistoryTable,
+    pods: Iterable[Pod],
+    load: NodeLoad | None,
+    threshold: Threshold,
+    *,
+    with_batch: bool,
+) -> Tenancy:
+    rows, cpu, memory = [], 0.0, 0.0
+    row_of = history.row_of
+    for pod in pods:
+        row = row_of.get((pod.namespace, pod.workload))
+        if row is None:
+            usage = _flat_usage(pod, load, threshold)
+            cpu, memory = cpu + usage.cpu_milli, memory + usage.memory_bytes
+        else:
+            rows.append(row)
+    tenancy = Tenancy(rows, Usage(cpu, memory))
+    if load is None:
+        return tenancy
+    if load.pods and load.recent:
+        explained = [sum(each) for each in zip(*load.pods.values(), strict=True)]
+        measured = load.recent
+    elif average := load.aggregates.get("avg"):
+        # Without figures for pods, only what they cannot account for at their peak is overhead.
+        explained = tenancy.shape(history).max(axis=1).tolist()
+        recent = (None if with_batch else load.service_recent) or load.recent or average
+        measured = Usage(*np.minimum(average, recent).tolist())
+    else:
+        return tenancy
+    cpu += max(measured.cpu_milli - explained[0], 0)
+    memory += max(measured.memory_bytes - explained[1], 0)
+    return Tenancy(rows, Usage(cpu, memory))
+
+
+def _flat_usage(pod: Pod, load: NodeLoad | None, threshold: Threshold) -> Usage:
+    seen = load.pods.get(pod.uid) if load else None
+    if load is None or seen is None:
+        return estimate_from_size(pod, threshold)
+    if pod.phase == "Pending" or load.sampled_at - (pod.bound_at or 0) < _SETTLING_SECONDS:
+        return Usage(*map(max, seen, estimate_from_size(pod, threshold)))
+    return seen
