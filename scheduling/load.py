@@ -10,6 +10,18 @@ class Usage(NamedTuple):
     memory_bytes: float
 
 
+class Trend(NamedTuple):
+    """A whole node's load over fixed spans that end at its newest sample."""
+
+    mean_15m: Usage
+    # The standard deviation of those samples.
+    deviation_15m: Usage
+    mean_5m: Usage
+    # The highest five-minute mean.
+    peak_1h: Usage
+    peak_1d: Usage
+
+
 @dataclass(frozen=True, slots=True)
 class NodeLoad:
     """A node's load over the window of the threshold that governs it."""
@@ -30,3 +42,4 @@ class NodeLoad:
     zones: Mapping[str, Usage] = field(default_factory=dict)
     # Each zone's size, as the reports give it.
     zone_capacities: Mapping[str, Usage] = field(default_factory=dict)
+    trend: Trend | None = None

@@ -72,6 +72,8 @@ class NodeTable:
         # Counts changes to any row.
         self.version = 0
         self._cache: dict[Hashable, Any] = {}
+        # By key, lazily kept columns and the version that they reflect.
+        self._derived: dict[Hashable, tuple[Columns, int]] = {}
         # By image, its size on each node that holds it.
         self._image_holders: dict[str, dict[str, int]] = {}
 
@@ -147,6 +149,21 @@ class NodeTable:
         if len(cache) > _MAX_CACHED_RESULTS:
             del cache[next(iter(cache))]
         return cast(_Result, result)
+
+    def derived(
+        self, key: Hashable, compute: Callable[[Indexes], Mapping[str, Floats]]
+    ) -> Columns:
+        """Columns that follow from each node's own state, computed for rows touched since last.
+
+        They cost nothing until asked for, and are then kept for good, so use few keys.
+        """
+        columns, version = self._derived.get(key) or (self.new_columns(), 0)
+        self._derived[key] = columns, version
+        if version != self.version and len(rows := self.touched_since(version)):
+            for name, values in compute(rows).items():
+                columns[name][rows] = values
+        self._derived[key] = columns, self.version
+        return columns
 
     def everywhere(self) -> Mask:
         return np.ones(len(self), bool)

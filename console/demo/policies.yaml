@@ -14,9 +14,19 @@ kind: Threshold
 metadata: {name: general}
 spec:
   nodeSelector: {matchLabels: {pool: general}}
+  deschedule: {cpu: 68, memory: 92, for: 5m}
   reclaim: {cpu: 75, memory: 85, cpuPolicy: usage, memoryPolicy: usage, midUnallocated: 25, midLimit: 20}
   suppress: {cpu: 35, minCpu: 5}  # Low, so that the nightly load is held back.
   evict: {memory: 92, cpu: 95, for: 5m}
+---
+apiVersion: loadline.dev/v1
+kind: DeschedulePolicy
+metadata: {name: general}
+spec:
+  nodeSelector: {matchLabels: {pool: general}}
+  violations: [taints, nodeAffinity]
+  excludedNamespaces: [shop-jobs]
+  caps: {perHour: 20}
 ---
 apiVersion: loadline.dev/v1
 kind: QoSPolicy
@@ -83,6 +93,18 @@ kind: Tenant
 metadata: {name: media}
 spec:
   namespaces: [media]
+---
+apiVersion: loadline.dev/v1
+kind: SchedulerProfile
+metadata: {name: target-load}
+spec:
+  plugins:
+    multiPoint:
+      enabled: [{name: TargetLoadPacking, weight: 5}, {name: Dynamic}]
+    score:
+      disabled: [{name: LoadAwareScheduling}, {name: NodeResourcesFit}]
+  pluginConfig:
+    - {name: TargetLoadPacking, args: {targetUtilization: 50}}
 ---
 apiVersion: loadline.dev/v1
 kind: SchedulerProfile

@@ -6,7 +6,7 @@ from itertools import islice
 from django.db.models import Case, Count, F, Max, Sum, Value, When
 
 from console.usage.models import NodeSummary
-from scheduling.load import NodeLoad, Usage
+from scheduling.load import NodeLoad, Trend, Usage
 
 _NAMES_A_QUERY = 500
 _RECENT_SECONDS = 3
@@ -29,6 +29,7 @@ def load_of(summary: NodeSummary) -> NodeLoad:
         name: (zone.get("cpu_p99_milli"), zone.get("memory_p99_bytes"))
         for name, zone in summary.zones.items()
     }
+    trend = {name: Usage(*pair) for name, pair in summary.trend.items()}
     return NodeLoad(
         sampled_at=summary.sampled_at,
         window_seconds=summary.window_seconds,
@@ -44,6 +45,7 @@ def load_of(summary: NodeSummary) -> NodeLoad:
             name: Usage(zone["cpu_capacity_milli"], zone["memory_capacity_bytes"])
             for name, zone in summary.zones.items()
         },
+        trend=Trend(**trend) if trend else None,
     )
 
 

@@ -42,6 +42,8 @@ class NodeSummary(models.Model):
     pods = models.JSONField(default=dict)
     # {hours since the epoch: [cpu_milli or None, memory_bytes or None]}
     hourly = models.JSONField(default=dict)
+    # {field of a Trend: [cpu_milli, memory_bytes]}; empty until both have been sampled.
+    trend = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return self.node_name
@@ -67,6 +69,8 @@ class NodeState(models.Model):
     cached_window = models.BinaryField(default=b"")
     cached_hour = models.BinaryField(default=b"")
     cache_key = models.CharField(max_length=80, default="")
+    # Sums of the samples that have left the tail, for the summary's trend.
+    moments = models.BinaryField(default=b"")
 
     def __str__(self) -> str:
         return self.node_name
@@ -123,6 +127,9 @@ class UsageDay(models.Model):
     workload = models.CharField(max_length=320, blank=True)
     start = models.BigIntegerField(db_index=True)
     slots = models.BinaryField()
+    # The number of the last fold that changed the row, and of the last that changed an old slot.
+    revision = models.BigIntegerField(default=0, db_index=True)
+    backfill_revision = models.BigIntegerField(default=0)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.workload} at {self.start}"
@@ -132,6 +139,8 @@ class JobLock(models.Model):
     """A row for a batch job to lock, so that two workers never run it at once."""
 
     name = models.CharField(max_length=32, primary_key=True)
+    # For a job that numbers its runs. The lock makes them commit in that order.
+    last_run = models.BigIntegerField(default=0)
 
     def __str__(self) -> str:
         return self.name

@@ -21,6 +21,7 @@ from console.usage.models import HEAT_MAP_HOURS, HOUR, NodeState, NodeSummary
 from console.usage.packing import pack_histograms, unpack_histograms
 from console.usage.report import RESOURCES, stream_name
 from console.usage.service_load import SERVICE_STREAMS
+from console.usage.trends import add_moments, trend_of
 from scheduling.histogram import Histogram
 
 # A silent node's window still slides; its summary follows at this pace.
@@ -46,6 +47,7 @@ def save_node(
         hours = add_to_buckets(state.node_name, closed, now)
         tail = tail.since(open_since)
         state.flush_count += 1
+        state.moments = add_moments(state.moments, closed)
     state.tail = tail.to_bytes()
 
     summary.window_seconds = window_seconds
@@ -58,7 +60,7 @@ def save_node(
         state.cached_window = pack_histograms(read_merged(state.node_name, step_seconds, since))
         this_hour = hours.get(hour) or read_buckets(state.node_name, HOUR, hour).get(hour, {})
         state.cached_hour = pack_histograms({r: this_hour[r] for r in RESOURCES if r in this_hour})
-        fields += ["cache_key", "cached_window", "cached_hour"]
+        fields += ["cache_key", "cached_window", "cached_hour", "moments"]
     state.save(update_fields=fields)
 
     in_window = tail.since(since).histograms()
@@ -68,6 +70,7 @@ def save_node(
         [unpack_histograms(state.cached_hour), own_tail.bucketed(HOUR).get(hour, {})]
     )
     _set_hourly(summary, hours, hour)
+    summary.trend = trend_of(state, tail)
     # If one resource cannot be read any more, the node must go stale rather than look fresh.
     known = [time for time in (state.cpu_sampled_at, state.memory_sampled_at) if time is not None]
     if known:

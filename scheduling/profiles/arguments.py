@@ -26,6 +26,9 @@ def argument_names(record: type) -> dict[str, dataclasses.Field[Any]]:
 def configure(plugin: type[Plugin], arguments: Any, path: str) -> Plugin:
     """Raises a PolicyError under the path of the faulty value."""
     if isinstance(arguments, dict):
+        for key, advice in plugin.refused_arguments.items():
+            if key in arguments:
+                _refuse(f"{path}.{key}", f"{plugin.name} does not take {key}: {advice}")
         ignored = set(_TYPE_KEYS) - argument_names(plugin).keys()
         arguments = {key: raw for key, raw in arguments.items() if key not in ignored}
     configured: Plugin = _record(plugin, {} if arguments is None else arguments, path)
