@@ -70,6 +70,13 @@ def _number(context: click.Context, option: click.Parameter, value: float) -> fl
               help="How long a usage row lasts. Default: the step between the trace's times.")
 @click.option("--hot-percent", type=click.FloatRange(0, 100), default=1.0, callback=_number,
               help="The share of hot node-intervals that a search allows.")
+@click.option("--deschedule", is_flag=True, help="Move pods off nodes that stay over a limit.")
+@click.option("--deschedule-cpu", type=click.FloatRange(1, 100), default=65.0, callback=_number,
+              help="That limit, in percent of a node's CPU.")
+@click.option("--deschedule-for", default="5m", callback=_duration,
+              help="How long a node must stay over it, up to 2h.")
+@click.option("--move-budget", type=click.FloatRange(0, 1000), default=0.1, callback=_number,
+              help="The most moves in any 24 hours, for each running pod.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Breaks ties between nodes.")
 @click.option("--placements", type=_NEW_FILE, help="Write every placement and move as CSV.")
 @click.option("--report", type=_NEW_FILE, help="Write an HTML report with charts.")
@@ -116,17 +123,24 @@ def _check_options(nodes: int | None, strategy: str | None, given: dict[str, Any
         raise BadInput("--placements writes one run; give --nodes or --strategy")
     if given["interval"] is not None and not 1 <= given["interval"] <= 86400:
         raise BadInput("--interval must be from 1s to 1d")
+    for name in sorted(typed & {"deschedule_cpu", "deschedule_for", "move_budget"}):
+        if not given["deschedule"]:
+            raise BadInput(f"--{name.replace('_', '-')} has no effect without --deschedule")
+    if not 1 <= given["deschedule_for"] <= 7200:
+        raise BadInput("--deschedule-for must be from 1s to 2h")
     for name in ("placements", "report"):
         if given[name] and not given[name].parent.is_dir():
             raise BadInput(f"--{name}: there is no folder {given[name].parent}")
 
 
 def _setup(strategy: str, given: dict[str, Any]) -> "Setup":
-    from scheduling.replay.setup import Setup
+    from scheduling.replay.setup import Descheduling, Setup
     from scheduling.replay.strategies import STRATEGIES
 
     size = given["node_cpu"], given["node_memory"]
-    return Setup(STRATEGIES[strategy], *size, given["warm_up"], given["seed"])
+    moves = Descheduling(given["deschedule_cpu"], given["deschedule_for"], given["move_budget"])
+    descheduling = moves if given["deschedule"] else None
+    return Setup(STRATEGIES[strategy], *size, given["warm_up"], given["seed"], descheduling)
 
 
 def _read(folder: Path, interval_seconds: int | None) -> "Trace":

@@ -76,8 +76,7 @@ class Meter:
         window = self.window(ended, strategy.window_seconds)
         aggregates = _aggregate(window, strategy.aggregation).tolist()
         pods = self._pod_usage(ended - 1) if with_pods else {}
-        # Just after the interval began, so that the core adds its estimate of each later pod.
-        sampled_at = origin + (ended - 1) * self._trace.interval_seconds + 1
+        sampled_at = origin + ended * self._trace.interval_seconds
         for node, recent in enumerate(window[-1].tolist()):
             if not math.isnan(recent[0]):
                 aggregate = {strategy.aggregation: Usage(*aggregates[node])}

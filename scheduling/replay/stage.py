@@ -12,7 +12,7 @@ from scheduling.profile import DEFAULT_SCHEDULER_NAME
 from scheduling.raw import Raw
 from scheduling.replay.meter import Meter
 from scheduling.replay.setup import Placement, Setup
-from scheduling.replay.trace import Trace, TracePod
+from scheduling.replay.trace import TIME_TOLERANCE_SECONDS, Trace, TracePod
 from scheduling.scheduler import Scheduler
 
 NAMESPACE = "trace"
@@ -67,7 +67,13 @@ class Stage:
             scheduler.remove_key("Pod", uid)
             return False
         assert decision.binding
-        scheduler.put_pod(_running(pod, decision.node_name, decision.binding.annotations, now))
+        # A pod first shows in the next interval to begin. Dating its binding to then makes the
+        # core count an estimate for it until that interval has ended.
+        step = self.trace.interval_seconds
+        shows_at = ORIGIN + math.ceil((now - ORIGIN - TIME_TOLERANCE_SECONDS) / step) * step
+        if shows_at > now:
+            scheduler.remove_key("Pod", uid)
+        scheduler.put_pod(_running(pod, decision.node_name, decision.binding.annotations, shows_at))
         self.uids[position], self.positions[uid] = uid, position
         self.meter.add(uid, traced.workload, scheduler.cluster.nodes.row_of[decision.node_name])
         self.placements.append(Placement(time, traced.name, decision.node_name))
@@ -117,11 +123,6 @@ class Stage:
                 "containers": [{"name": "main", "resources": {"requests": requests}}],
             },
         }
-
-
-def stale_after_seconds(trace: Trace) -> int:
-    """A sample is dated to its interval's beginning, and counts until the next one has ended."""
-    return math.ceil(2 * trace.interval_seconds)
 
 
 def _running(pod: Pod, node_name: str, annotations: Mapping[str, str], now: float) -> Pod:
