@@ -150,9 +150,7 @@ class NodeTable:
             del cache[next(iter(cache))]
         return cast(_Result, result)
 
-    def derived(
-        self, key: Hashable, compute: Callable[[Indexes], Mapping[str, Floats]]
-    ) -> Columns:
+    def derived(self, key: Hashable, compute: Callable[[Indexes], Mapping[str, Floats]]) -> Columns:
         """Columns that follow from each node's own state, computed for rows touched since last.
 
         They cost nothing until asked for, and are then kept for good, so use few keys.
