@@ -4,6 +4,7 @@ Nothing is carried from one term to the next. Another leader may have bound pods
 only a fresh list is sure to show them.
 """
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -24,10 +25,11 @@ from console.runtime.crew import Crew
 from console.runtime.decision_log import DecisionLog
 from console.runtime.informer import Informer
 from console.runtime.inventory import Inventory
-from console.runtime.mailbox import CoreCall, Mailbox
+from console.runtime.mailbox import CoreCall, Mailbox, NotLeadingError
 from console.runtime.notices import Notices
 from console.runtime.preemption import Preemptor
 from console.topology.store import TopologyPoller
+from console.usage.history import HistoryPoller, Update
 from console.usage.loads import LoadPoller
 from scheduling.decision import Decision
 from scheduling.kinds import WATCHED
@@ -70,6 +72,7 @@ class Term:
         self._decisions = DecisionLog()
         self._inventory = Inventory()
         self._load_poller = LoadPoller()
+        self._history_poller = HistoryPoller()
         self._topology_poller = TopologyPoller()
         self._policies: PolicySet | None = None
         self._has_policies = False
@@ -90,6 +93,7 @@ class Term:
             self._readers.repeat(f"reading {name}", _POLL_SECONDS, partial(self._poll, read))
         for name, steward in self._stewards.items():
             self._readers.repeat(name, _STEWARD_SECONDS, partial(self._run_steward, name, steward))
+        self._readers.repeat("reading history", _POLL_SECONDS, self._read_history)
         for controller in registered_controllers():
             self._readers.start(controller.name, partial(self._run_controller, controller))
         preempt = partial(self._preemptor.write, self.is_scheduling)
@@ -233,6 +237,12 @@ class Term:
             scheduler.set_load(node_name, load, now)
         self._has_loads = True
 
+    def _read_history(self) -> None:
+        # Waiting for each step keeps a large cluster's week from crowding out the watches.
+        with contextlib.suppress(NotLeadingError):
+            for update in self._history_poller.poll(time.time()):
+                self.ask(partial(_set_history, update))
+
     def _run_controller(self, controller: Controller[Any]) -> None:
         def run_once() -> None:
             controller.act(self.ask(controller.observe), self._api)
@@ -243,6 +253,13 @@ class Term:
                 self._readers.attempt(controller.name, run_once)
                 pause_seconds = controller.every_seconds
             self._readers.stopping.wait(pause_seconds)
+
+
+def _set_history(update: Update, scheduler: Scheduler, now: float) -> None:
+    for key, series in update.series.items():
+        scheduler.set_history(key, series, now)
+    for key in update.gone:
+        scheduler.forget_history(key)
 
 
 def _set_topologies(topologies: dict[str, Topology], scheduler: Scheduler, now: float) -> None:

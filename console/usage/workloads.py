@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from console.decisions.models import Pod
 from console.usage.models import DAY, HOUR, JobLock, PodBatch, UsageDay
@@ -29,6 +29,9 @@ _ORPHAN_KEPT_SECONDS = 6 * HOUR
 _BATCHES_A_TRANSACTION = 200
 _SLOTS_A_TRANSACTION = 100_000
 _KEYS_A_QUERY = 500
+# Each fold rewrites its workloads' rows, so a large cluster's are left to gather for longer.
+_SMALL_BACKLOG_BATCHES = 50
+_LOCK = "fold"
 
 _Days = dict[tuple[str, str, int], Floats]
 _T = TypeVar("_T")
@@ -43,10 +46,20 @@ def chunks(items: Collection[_T]) -> Iterator[list[_T]]:
 
 def fold_pod_usage(now: float) -> None:
     """Fold every batch that is due."""
-    while PodBatch.objects.filter(due_at__lte=now).exists():
-        with transaction.atomic():
-            JobLock.hold("fold")
-            _fold(PodBatch.objects.filter(due_at__lte=now).order_by("due_at"), now)
+    _fold_all(PodBatch.objects.filter(due_at__lte=now), now)
+
+
+def fold_urgent_usage(now: float) -> None:
+    """Fold a small backlog whole, and of a large one the reports that load history."""
+    due = PodBatch.objects.filter(due_at__lte=now)
+    if due[: _SMALL_BACKLOG_BATCHES + 1].count() > _SMALL_BACKLOG_BATCHES:
+        due = due.filter(first_slot__lt=_first_live_slot(now))
+    _fold_all(due, now)
+
+
+def last_fold() -> int:
+    """Return the newest revision. Every row with this one or a lower one is committed."""
+    return JobLock.objects.filter(pk=_LOCK).values_list("last_run", flat=True).first() or 0
 
 
 def fold_small_backlog(now: float) -> None:
@@ -54,7 +67,7 @@ def fold_small_backlog(now: float) -> None:
     batches = PodBatch.objects.order_by("due_at")
     if 0 < batches[: _BATCHES_A_TRANSACTION + 1].count() <= _BATCHES_A_TRANSACTION:
         with transaction.atomic():
-            JobLock.hold("fold")
+            JobLock.hold(_LOCK)
             _fold(batches, now)
         fold_pod_usage(now)
 
@@ -77,6 +90,18 @@ def read_slots(
         add_slots(slots[offset : offset + SLOTS_A_DAY], unpack_slots(blob))
     times = np.arange(first, last, dtype=np.float64) * SLOT_SECONDS
     return times, slots[first - origin :][: len(times)]
+
+
+def _first_live_slot(now: float) -> int:
+    """An agent's regular report lies in the present slot or the one before."""
+    return int(now // SLOT_SECONDS) - 1
+
+
+def _fold_all(batches: QuerySet[PodBatch], now: float) -> None:
+    while batches.exists():
+        with transaction.atomic():
+            JobLock.hold(_LOCK)
+            _fold(batches.order_by("due_at"), now)
 
 
 def _fold(waiting: QuerySet[PodBatch], now: float) -> None:
@@ -105,7 +130,8 @@ def _fold(waiting: QuerySet[PodBatch], now: float) -> None:
                 _add_pod(days, namespace, workload, batch.first_slot, slots[index], now)
         if unknown and now - batch.received_at < _ORPHAN_KEPT_SECONDS:
             orphans.append(_retry_of(batch, slots, unknown, now))
-    _save(days)
+    if days:
+        _save(days, now)
     PodBatch.objects.filter(pk__in=[batch.pk for batch, _ in batches]).delete()
     PodBatch.objects.bulk_create(orphans)
 
@@ -135,22 +161,37 @@ def _add_pod(
         first_slot += len(part)
 
 
-def _save(days: _Days) -> None:
+def _save(days: _Days, now: float) -> None:
+    JobLock.objects.filter(pk=_LOCK).update(last_run=F("last_run") + 1)
+    revision, live = last_fold(), _first_live_slot(now)
+    backfills = {
+        key: revision
+        for key, slots in days.items()
+        if slots[: max(live - key[2] // SLOT_SECONDS, 0)].any()
+    }
     for keys in chunks(sorted(days)):
         namespaces, workloads, starts = map(set, zip(*keys, strict=True))
         rows = UsageDay.objects.filter(
             namespace__in=namespaces, workload__in=workloads, start__in=starts
         )
         wanted = set(keys)
-        for row in rows.values_list("namespace", "workload", "start", "slots"):
+        for row in rows.values_list("namespace", "workload", "start", "slots", "backfill_revision"):
             if row[:3] in wanted:
                 add_slots(days[row[:3]], unpack_slots(row[3]))
+                backfills.setdefault(row[:3], row[4])
     UsageDay.objects.bulk_create(
         [
-            UsageDay(namespace=namespace, workload=workload, start=start, slots=pack_slots(slots))
+            UsageDay(
+                namespace=namespace,
+                workload=workload,
+                start=start,
+                slots=pack_slots(slots),
+                revision=revision,
+                backfill_revision=backfills.get((namespace, workload, start), 0),
+            )
             for (namespace, workload, start), slots in days.items()
         ],
         update_conflicts=True,
         unique_fields=["namespace", "workload", "start"],
-        update_fields=["slots"],
+        update_fields=["slots", "revision", "backfill_revision"],
     )
