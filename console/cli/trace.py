@@ -1,0 +1,170 @@
+"""`loadline trace`: write a cluster's past as a trace for `loadline replay`."""
+
+import gc
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from console.cli import options
+from console.cli.errors import BadInput, Failure
+from console.environment import default_data_dir
+from console.recordings.prometheus import record_prometheus
+from console.recordings.recording import NothingRecordedError, Recording
+from console.sources.prometheus_client import PrometheusClient, PrometheusError
+from console.traces import TraceError, write_trace
+from console.traces.table import files_named
+from scheduling.history import SLOT_SECONDS
+from scheduling.policy import parse_duration
+
+_MAX_DAYS = 90
+_QUERY_TIMEOUT_SECONDS = 120
+
+
+@click.command("trace")
+@click.option("--out", type=options.FOLDER, required=True, help="Folder to write the trace to.")
+@click.option("--last", default="14d", help=f"How far back to go, up to {_MAX_DAYS}d.")
+@click.option(
+    "--data-dir",
+    type=options.FOLDER,
+    help="The installation to read. Default: that of `loadline up`. DATABASE_URL comes first.",
+)
+@click.option("--prometheus-url", metavar="URL", help="Read this server instead.")
+@click.option(
+    "--prometheus-token-file",
+    type=options.EXISTING_FILE,
+    help="A bearer token. Default: the value of LOADLINE_PROMETHEUS_TOKEN.",
+)
+@click.option("--prometheus-ca-file", type=options.EXISTING_FILE, help="The server's CA, as PEM.")
+@click.option("--selector", help='Label matchers for every query, like cluster="eu".')
+def command(
+    *,
+    out: Path,
+    last: str,
+    data_dir: Path | None,
+    prometheus_url: str | None,
+    prometheus_token_file: Path | None,
+    prometheus_ca_file: Path | None,
+    selector: str | None,
+) -> None:
+    """Write a trace for `loadline replay`, from Prometheus or from Loadline's own store."""
+    end = int(time.time()) // SLOT_SECONDS * SLOT_SECONDS
+    start = end - _span_seconds(last)
+    if prometheus_url is None and (prometheus_token_file or prometheus_ca_file or selector):
+        raise BadInput("a token, a CA and --selector are for Prometheus: add --prometheus-url")
+    if prometheus_url is not None and data_dir:
+        raise BadInput("--prometheus-url and --data-dir name two sources: give one")
+    _check_out(out)
+    try:
+        if prometheus_url is None:
+            with _from_store(data_dir, start, end) as recording:
+                _write(out, recording)
+        else:
+            client = _client(prometheus_url, prometheus_token_file, prometheus_ca_file)
+            _write(out, _from_prometheus(client, start, end, selector or ""))
+    except (NothingRecordedError, PrometheusError) as error:
+        raise Failure(str(error)) from None
+
+
+def _span_seconds(text: str) -> int:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise BadInput(f"--last: {error}") from None
+    if not SLOT_SECONDS <= seconds <= _MAX_DAYS * 86400:
+        raise BadInput(f"--last {text} is out of range: choose from 5m to {_MAX_DAYS}d")
+    return int(seconds) // SLOT_SECONDS * SLOT_SECONDS
+
+
+def _check_out(out: Path) -> None:
+    """Before the reading, which can take minutes."""
+    try:
+        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+        if out.exists() and [*files_named(out, "pods"), *files_named(out, "usage")]:
+            raise BadInput(f"--out {out} holds a trace already: remove it or choose another folder")
+    except OSError as error:
+        raise BadInput(
+            f"--out {out} cannot be written ({error.strerror}): choose another"
+        ) from None
+
+
+def _client(url: str, token_file: Path | None, ca_file: Path | None) -> PrometheusClient:
+    try:
+        return PrometheusClient(
+            url,
+            token=os.environ.get("LOADLINE_PROMETHEUS_TOKEN"),
+            token_file=token_file,
+            ca_file=ca_file,
+            timeout_seconds=_QUERY_TIMEOUT_SECONDS,
+        )
+    except PrometheusError as error:
+        raise BadInput(str(error)) from None
+
+
+def _from_prometheus(client: PrometheusClient, start: int, end: int, selector: str) -> Recording:
+    selector = selector.strip().removeprefix("{").removesuffix("}")
+    if selector:
+        try:
+            client.query(f"kube_pod_owner{{{selector}}} > 1", end)
+        except PrometheusError as error:
+            if "parse error" in str(error):
+                fix = 'write matchers like cluster="eu",namespace!="test"'
+                raise BadInput(f"--selector {selector} is not valid: {fix}") from None
+            raise
+    is_hidden = not sys.stderr.isatty()
+    with click.progressbar(
+        length=end - start, label="Reading", file=sys.stderr, hidden=is_hidden
+    ) as bar:
+        return record_prometheus(client, start, end, selector, bar.update)
+
+
+@contextmanager
+def _from_store(data_dir: Path | None, start: int, end: int) -> Iterator[Recording]:
+    from django.db import DatabaseError, connection
+
+    from console.cli.startup import load_django
+
+    has_url = bool(os.environ.get("DATABASE_URL", "").strip())
+    data_dir = (data_dir or default_data_dir()).expanduser().resolve()
+    if not has_url and not os.path.isfile(data_dir / "loadline.sqlite3"):
+        raise BadInput(
+            f"{data_dir} holds no installation: give --data-dir, DATABASE_URL or --prometheus-url"
+        )
+    # Loading the settings makes a data folder and a key, which a mere reader must not leave.
+    with tempfile.TemporaryDirectory() as scratch:
+        load_django(Path(scratch) if has_url else data_dir, "")
+    gc.enable()
+    name = connection.settings_dict["NAME"]
+    if connection.vendor == "sqlite" and not os.path.isfile(name):
+        raise BadInput(f"DATABASE_URL names {name}, which does not exist: check the path")
+
+    from console.recordings.store import record_store
+
+    try:
+        yield record_store(start, end)
+    except DatabaseError as error:
+        raise Failure(f"cannot read the database {name}: {error}") from None
+
+
+def _write(out: Path, recording: Recording) -> None:
+    try:
+        write_trace(out, recording.pods, recording.usage)
+    except TraceError as error:
+        raise BadInput(str(error)) from None
+    except OSError as error:
+        raise Failure(f"cannot write to {out}: {error.strerror}") from None
+    pods = recording.pods
+    days = (max(pod.end for pod in pods) - min(pod.start for pod in pods)) / 86400
+    workload_count = len({pod.workload for pod in pods})
+    click.echo(f"Wrote {out}. Pods: {len(pods)}, workloads: {workload_count}, days: {days:.1f}.")
+    if recording.unowned_count:
+        click.echo(
+            f"Pods left out while kube-state-metrics did not list them: {recording.unowned_count}.",
+            err=True,
+        )
