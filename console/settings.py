@@ -49,6 +49,8 @@ INSTALLED_APPS = [
     "console.overcommit",
     "console.webhook",
     "console.evictions",
+    "console.descheduling",
+    "console.sources",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -18,6 +18,7 @@ _APPS = [
     "overcommit",
     "webhook",
     "evictions",
+    "descheduling",
     "policies",
 ]
 _MODULES = [import_module(f"console.{app}.urls") for app in _APPS]

@@ -17,6 +17,7 @@ from console.decisions.queries import (
     with_reasons,
 )
 from console.decisions.resources import spelled_resources
+from console.descheduling.queries import migration_of
 from console.nodes.models import Node
 from console.policies.store import current_policies
 from console.ui.lists import page_of
@@ -80,6 +81,7 @@ def pod_page(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
         "name": name,
         "pod": history.pod,
         "eviction": history.eviction,
+        "migration": migration_of(actor, namespace, name, history.pod.uid if history.pod else None),
         **(_pod_facts(history.pod) if history.pod else {}),
         "tenant": current_policies().tenant_of(namespace),
         "decision": decision,

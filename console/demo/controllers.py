@@ -13,6 +13,7 @@ from console.demo.workloads import (
     JOBS,
     PINNED,
     RENDERER,
+    RESIZER,
     THUMBNAILER,
     TRAINER,
     TRANSCODER,
@@ -37,10 +38,13 @@ def populate(cluster: SimulatedCluster, now: float) -> None:
     cluster.put(objects.pod(THUMBNAILER, "0", started_at, objects.COOL_MEDIA_NODE))
     cluster.put(objects.pod(TRAINER, "0", started_at, objects.COOL_MEDIA_NODE))
     cluster.put(objects.pod(RENDERER, str(now), now - 180, objects.HOT_NODE))
+    for serial in range(RESIZER.replicas):
+        cluster.put(objects.pod(RESIZER, str(serial), started_at, objects.CROWDED_NODE))
     chance = random.Random(0)
     requested_cores = {n: 0.0 for n in objects.NODE_NAMES if objects.pool_of(n) == "general"}
+    del requested_cores[objects.CROWDED_NODE]
     for workload in DEPLOYMENTS:
-        if workload.pool != "general" or workload in PINNED:
+        if workload.pool != "general" or workload in (RESIZER, *PINNED):
             continue
         candidates = list(requested_cores)
         for serial in range(workload.replicas):

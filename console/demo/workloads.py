@@ -114,6 +114,8 @@ PINNED = (
     Workload("shop", "pricing", "realtime", 6, _SHOPPING, 4, 1.2, 6, 4, limit_factor=1),
     Workload("shop", "sessions", "cache", 10, _SHOPPING, 2, 0.9, 4, 3, limit_factor=1),
 )
+# By their requests all eight fit on one node, which they overload, so one of them is moved.
+RESIZER = Workload("shop", "resizer", "web", 8, Rhythm(15, 0.98), 0.5, 2.8, 2, 1.5)
 _BACKFILL = Workload("analytics", "backfill", "filler", 22, _STEADY, 2, 1.7, 6, 4.5)
 _FORECAST = Workload("analytics", "forecast", "filler", 1, _STEADY, 2, 1.4, 6, 4, kind="Job")
 DEPLOYMENTS = (
@@ -130,6 +132,7 @@ DEPLOYMENTS = (
     TRAINER,
     RECOMMENDER,
     CAPTIONER,
+    RESIZER,
     *PINNED,
     replace(_BACKFILL, uses_batch_resources=True, one_per_node=True),
 )

@@ -31,6 +31,7 @@ _ENTRIES = (
     _Entry("Cluster", "Overview", "overview", _CLUSTER, "overview"),
     _Entry("Cluster", "Nodes", "node", _CLUSTER, "node-list"),
     _Entry("Cluster", "Pods", "pod", _OWN, "pod-list"),
+    _Entry("Cluster", "Descheduling", "move", _OWN, "descheduling"),
     _Entry("Cluster", "Evictions", "evict", _OWN, "eviction-list"),
     _Entry("Cluster", "Capacity reports", "report", _OWN, "report-list"),
     *(

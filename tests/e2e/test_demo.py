@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from console.demo.objects import HOT_NODE, STALE_NODE
+from console.demo.objects import CROWDED_NODE, HOT_NODE, STALE_NODE
 from tests.support.browser import log_in
 from tests.support.installation import Installation, eventually
 from tests.support.programs import free_port
@@ -83,6 +83,12 @@ def test_the_recommender_preempts_the_trainer(demo):
     (victim,) = eventually(lambda: demo.api("GET", path).json.get("preemption"))["victims"]
     assert victim.startswith("analytics/trainer-")
     eventually(lambda: demo.api("GET", f"pods/{victim}/explain/").json.get("preemptedBy"))
+
+
+def test_a_pod_is_moved_off_the_crowded_node(demo):
+    path = f"migrations/?state=succeeded&node={CROWDED_NODE}"
+    moved = eventually(lambda: demo.api("GET", path).json["results"], 60)[-1]
+    assert (moved["from"], moved["replacement"]["node"]) == (CROWDED_NODE, moved["to"])
 
 
 def test_a_second_run_keeps_edits_and_prints_a_working_login(demo, page):
