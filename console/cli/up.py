@@ -42,6 +42,17 @@ from console.cli.errors import BadInput, Failure
     multiple=True,
     help="A namespace label that acts as loadline-injection does. May be repeated.",
 )
+@click.option(
+    "--load-source",
+    "load_sources",
+    metavar="NAME",
+    multiple=True,
+    help="For nodes without the agent: prometheus, metrics-server or koordinator. "
+    "May be repeated; the first that has a node's load wins.",
+)
+@click.option("--prometheus-url", metavar="URL", help="The Prometheus to read load from.")
+@click.option("--prometheus-token-file", type=options.EXISTING_FILE, help="Its bearer token.")
+@click.option("--prometheus-ca-file", type=options.EXISTING_FILE, help="Its CA, as PEM.")
 def command(
     kubeconfig: Path | None,
     host: str,
@@ -53,9 +64,14 @@ def command(
     webhook_url: str | None,
     webhook_host: str | None,
     injection_labels: tuple[str, ...],
+    load_sources: tuple[str, ...],
+    prometheus_url: str | None,
+    prometheus_token_file: Path | None,
+    prometheus_ca_file: Path | None,
 ) -> None:
     """Run the console, the scheduler and the workers on a real cluster."""
     from console.cli import data_folder, services, startup
+    from console.cli.source_options import export_sources
     from console.cli.webhook_options import open_webhook
     from console.environment import default_data_dir
     from console.policies.files import read_documents
@@ -65,6 +81,7 @@ def command(
         documents = read_documents(policy) if policy else []
     except PolicyError as error:
         raise BadInput(str(error)) from None
+    export_sources(load_sources, prometheus_url, prometheus_token_file, prometheus_ca_file)
     webhook_listener = open_webhook(webhook_url, webhook_host, list(injection_labels))
     listener = startup.listen(host, port)
     folder = data_folder.claim(data_dir or default_data_dir(), "up")

@@ -14,7 +14,8 @@ from console.demo import controllers
 from console.demo.admission import admitted
 from console.demo.agents import HISTORY_INTERVAL_SECONDS, SimulatedAgent
 from console.demo.cluster import SimulatedCluster
-from console.demo.objects import NODE_NAMES, STALE_NODE
+from console.demo.koordinator import publish_node_metric, report_koordinator_history
+from console.demo.objects import KOORDINATOR_NODE, NODE_NAMES, STALE_NODE
 from console.demo.workloads import DAY_SECONDS
 from console.runtime.cluster_api import ClusterApi
 from console.usage.workloads import fold_pod_usage
@@ -43,8 +44,12 @@ class Simulation:
         # On whole minutes, so that a later run repeats samples instead of adding to them.
         end = int(now) // HISTORY_INTERVAL_SECONDS * HISTORY_INTERVAL_SECONDS
         self._live_agents = [
-            SimulatedAgent(self.cluster, name, end) for name in NODE_NAMES if name != STALE_NODE
+            SimulatedAgent(self.cluster, name, end)
+            for name in NODE_NAMES
+            if name not in (STALE_NODE, KOORDINATOR_NODE)
         ]
+        self._history_end = end
+        publish_node_metric(self.cluster, now)
         stale = SimulatedAgent(self.cluster, STALE_NODE, end - _STALE_FOR_SECONDS)
         self._agents = [*self._live_agents, stale]
         self._unreported_days = deque(range(_HISTORY_DAYS))
@@ -85,12 +90,15 @@ class Simulation:
             if self.cluster.closed.wait(_HISTORY_PAUSE_SECONDS):
                 return
             agent.report_history((days_ago + 1) * DAY_SECONDS, days_ago * DAY_SECONDS, time.time())
+        end = self._history_end - days_ago * DAY_SECONDS
+        report_koordinator_history(self.cluster, end - DAY_SECONDS, end, time.time())
         fold_pod_usage(time.time())
 
     def _run_agents(self, now: float) -> None:
         if now >= self._report_at:
             for agent in self._live_agents:
                 agent.report_news(now)
+            publish_node_metric(self.cluster, now)
             self._report_at = now + _REPORT_EVERY_SECONDS
         # In place of a push, which needs an address to go to.
         statuses = config_status(NODE_NAMES)

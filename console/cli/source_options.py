@@ -1,0 +1,26 @@
+"""The options of `loadline up` that choose load sources."""
+
+import os
+from pathlib import Path
+
+from console.cli.errors import BadInput
+from console.environment import BadSetting
+from console.sources.config import configured_sources
+
+
+def export_sources(
+    names: tuple[str, ...], url: str | None, token_file: Path | None, ca_file: Path | None
+) -> None:
+    """Put the options in the environment, which the worker reads, and check the whole."""
+    given = {
+        "LOADLINE_LOAD_SOURCES": ",".join(names),
+        "LOADLINE_PROMETHEUS_URL": url,
+        # Not resolved: a mounted secret is a link that moves when the secret is renewed.
+        "LOADLINE_PROMETHEUS_TOKEN_FILE": token_file and token_file.absolute(),
+        "LOADLINE_PROMETHEUS_CA_FILE": ca_file and ca_file.absolute(),
+    }
+    os.environ.update({name: str(value) for name, value in given.items() if value})
+    try:
+        configured_sources(os.environ)
+    except BadSetting as error:
+        raise BadInput(str(error)) from None

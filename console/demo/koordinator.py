@@ -1,0 +1,42 @@
+"""A node that has Koordinator's agent in place of Loadline's."""
+
+from console.demo.agents import HISTORY_INTERVAL_SECONDS
+from console.demo.cluster import PODS, SimulatedCluster
+from console.demo.objects import KOORDINATOR_NODE, timestamp
+from console.demo.samples import report_for
+from console.runtime.cluster_api import Raw
+from console.sources.collector import store
+from console.sources.kubernetes_sources import Koordinator
+from console.sources.models import NodeFeed
+
+
+def report_koordinator_history(cluster: SimulatedCluster, start: int, end: int, now: float) -> None:
+    report = report_for(KOORDINATOR_NODE, _pods(cluster), start, end, HISTORY_INTERVAL_SECONDS)
+    feed, _ = NodeFeed.objects.get_or_create(pk=KOORDINATOR_NODE)
+    feed.source = Koordinator.name
+    store(feed, report | {"zones": None}, now)
+
+
+def publish_node_metric(cluster: SimulatedCluster, now: float) -> None:
+    pods = _pods(cluster)
+    report = report_for(KOORDINATOR_NODE, pods, int(now), int(now) + 1, 1)
+    status = {
+        "updateTime": timestamp(now),
+        "nodeMetric": {"nodeUsage": _usage(report)},
+        "podsMetric": [
+            {"namespace": metadata["namespace"], "name": metadata["name"], "podUsage": _usage(used)}
+            for metadata in (pod["metadata"] for pod in pods)
+            if (used := report["pods"].get(metadata["uid"]))
+        ],
+    }
+    kind = {"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeMetric"}
+    cluster.put({**kind, "metadata": {"name": KOORDINATOR_NODE}, "status": status})
+
+
+def _pods(cluster: SimulatedCluster) -> list[Raw]:
+    return [pod for pod in cluster.items(PODS) if pod["spec"].get("nodeName") == KOORDINATOR_NODE]
+
+
+def _usage(samples: Raw) -> Raw:
+    cpu_milli, memory_bytes = samples["cpuCores"][0] * 1000, samples["memoryBytes"][0]
+    return {"resources": {"cpu": f"{cpu_milli:.0f}m", "memory": f"{memory_bytes:.0f}"}}

@@ -1,0 +1,177 @@
+"""Against a real Prometheus."""
+
+import subprocess
+import time
+
+import pytest
+
+from console.environment import BadSetting
+from console.nodes.fleet import read_node
+from console.sources.collector import Collector
+from console.sources.config import configured_sources
+from console.sources.models import SourceFailure
+from console.sources.prometheus_client import PrometheusClient, PrometheusError
+from console.usage.ingest import ingest
+from console.usage.models import Bucket, NodeSummary, PodBatch
+from tests.support.inventory import add_node, add_pod
+from tests.support.load_sources import GIB, json_server, node_exporter
+from tests.support.programs import free_port, require_program
+from tests.support.prometheus import prometheus_server
+
+pytestmark = pytest.mark.django_db
+END = int(time.time()) // 30 * 30 - 600
+HOUR = range(END - 3600, END + 1, 15)
+
+
+def container(pod, name, cores, times=HOUR):
+    labels = {"namespace": "shop", "pod": pod} | ({"container": name} if name else {})
+    return [
+        ("container_cpu_usage_seconds_total", labels, [(t, cores * (t - times[0])) for t in times]),
+        ("container_memory_working_set_bytes", labels, [(t, GIB / 4) for t in times]),
+    ]
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    day = range(END - 20 * 3600, END + 1, 60)
+    series = [
+        *node_exporter("long:9100", day, lambda at: 8 if 16 < (END - at) / 3600 < 17 else 1),
+        *node_exporter("a.example:9100", HOUR, lambda _: 9),
+        *node_exporter("a.example:9100", HOUR, lambda _: 9, job="twice"),
+        *node_exporter("10.0.0.2:9100", HOUR, lambda _: 2),
+        *node_exporter("[fd00::3]:9100", HOUR, lambda _: 3),
+        *node_exporter("10.9.0.4:9100", HOUR, lambda _: 4, node="labelled"),
+        *node_exporter("10.9.0.5:9100", HOUR, lambda _: 5),
+        ("node_uname_info", {"instance": "10.9.0.5:9100", "nodename": "uname"}, [(END, 1)]),
+        *container("web", "main", 1),
+        *container("web", "sidecar", 0.5),
+        *container("web", "", 1.5),
+        *container("frozen", "main", 1, HOUR[:-12]),
+    ]
+    with prometheus_server(tmp_path_factory.mktemp("prometheus"), series) as started:
+        yield started
+
+
+def collect(url, now):
+    Collector(configured_sources({"LOADLINE_PROMETHEUS_URL": url}), lambda: now).collect(None)
+    return " ".join(SourceFailure.objects.values_list("error", flat=True))
+
+
+def test_nodes_are_matched_by_name_address_or_label(url):
+    addresses = {"v4": ["10.0.0.2"], "v6": ["fd00::3"]}
+    for name in ("a.example", "v4", "v6", "labelled", "uname", "unknown"):
+        add_node(name, addresses=addresses.get(name, []))
+    assert collect(url, END + 5) == ""
+    rows = NodeSummary.objects.all()
+    assert {row.node_name: row.cpu_recent_milli for row in rows} == pytest.approx(
+        {"a.example": 9000, "v4": 2000, "v6": 3000, "labelled": 4000, "uname": 5000}
+    )
+    assert {(row.memory_recent_bytes, row.sampled_at) for row in rows} == {(2 * GIB, END)}
+
+
+def test_an_address_that_two_nodes_have_feeds_neither(url):
+    add_node("one", addresses=["10.0.0.2"])
+    add_node("two", addresses=["10.0.0.2"])
+    assert "no samples that match" in collect(url, END)
+    assert not NodeSummary.objects.exists()
+
+
+def test_the_window_is_filled_at_first_and_once(url):
+    add_node("long")
+    collect(url, END)
+    summary = NodeSummary.objects.get()
+    assert summary.window_seconds == 18 * 3600
+    assert summary.cpu_p99_milli == pytest.approx(8000, rel=0.01)
+    assert summary.aggregates["avg"][0] == pytest.approx((17 * 1000 + 8000) / 18, rel=0.02)
+    collect(url, END + 40)
+    assert NodeSummary.objects.get().revision == summary.revision
+
+
+def test_filling_starts_where_a_dead_agent_stopped(url):
+    add_node("long")
+    last = END - 1800
+    ingest("long", {"start": last, "interval": 1, "cpuCores": [2], "memoryBytes": [GIB]}, last)
+    now = [last]
+    collector = Collector(configured_sources({"LOADLINE_PROMETHEUS_URL": url}), lambda: now[0])
+    now[0] = END
+    collector.collect(None)
+    assert NodeSummary.objects.get().sampled_at == END
+    assert Bucket.objects.filter(step_seconds=300).earliest("start").start == last // 300 * 300
+
+
+@pytest.mark.parametrize("rounds", [[END], [END - 60, END]], ids=["filled", "live"])
+def test_pods_are_the_sum_of_their_containers(url, rounds):
+    add_node("a.example")
+    for name in ("web", "unmeasured"):
+        add_pod("shop", name, node_name="a.example", created_at=END - 7200)
+    add_pod("other", "web", node_name="a.example", created_at=END - 7200)
+    add_pod("shop", "frozen", node_name="a.example", created_at=END - 7200)
+    for now in rounds:
+        assert collect(url, now) == ""
+    assert NodeSummary.objects.get().pods == {"shop-web": [1500, GIB / 2]}
+    assert PodBatch.objects.exists()
+
+
+def test_a_value_that_prometheus_repeats_goes_stale(url):
+    add_node("a.example")
+    assert "stuck" in collect(url, END + 240)
+    assert NodeSummary.objects.get().sampled_at == END
+    assert read_node(END + 240, "a.example").is_stale
+
+
+def test_a_failed_read_is_not_a_zero_and_its_error_passes(url):
+    add_node("a.example")
+    collect(url, END - 60)
+    assert "cannot be reached" in collect(f"http://127.0.0.1:{free_port()}", END - 30)
+    assert "check the URL" in collect(f"{url}/wrong", END - 30)
+    summary = NodeSummary.objects.get()
+    assert (summary.sampled_at, summary.cpu_recent_milli) == (END - 60, 9000)
+    assert collect(url, END) == ""
+
+
+def test_a_long_range_is_joined_and_a_bad_query_is_named(url):
+    client = PrometheusClient(url)
+    (series,) = client.query_range("vector(1)", END - 25_000, END, 1)
+    assert series.times.tolist() == list(range(END - 25_000, END + 1))
+    with pytest.raises(PrometheusError, match="parse error"):
+        client.query("sum(", END)
+
+
+def test_tls_needs_the_right_ca(tmp_path):
+    certificate, key = tmp_path / "ca.pem", tmp_path / "key.pem"
+    command = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    files = ["-out", certificate, "-keyout", key]
+    subprocess.run([require_program("openssl"), *command.split(), *files], check=True)
+    with prometheus_server(tmp_path, [("up", {}, [(END, 1)])], (certificate, key)) as url:
+        assert PrometheusClient(url, ca_file=certificate).query("up", END)[0].values == [1]
+        with pytest.raises(PrometheusError, match="TLS"):
+            PrometheusClient(url).query("up", END)
+
+
+def test_a_renewed_token_is_sent_and_never_shown(tmp_path):
+    (path := tmp_path / "token").write_text("first")
+    with json_server() as server:
+        server.replies["/api/v1/query"] = (401, {"status": "error", "error": "bad token second"})
+        client = PrometheusClient(server.url, token_file=path)
+        path.write_bytes(b"\xef\xbb\xbfsecond\r\n")
+        with pytest.raises(PrometheusError, match="HTTP 401") as raised:
+            client.query("up", END)
+    assert server.tokens == ["Bearer second"]
+    assert "second" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"LOAD_SOURCES": "datadog"}, "not a load source"),
+        ({"LOAD_SOURCES": "prometheus"}, "needs --prometheus-url"),
+        ({"PROMETHEUS_TOKEN": "t"}, "needs --prometheus-url"),
+        ({"PROMETHEUS_URL": "127.0.0.1:9090"}, "must look like"),
+        ({"PROMETHEUS_URL": "http://127.0.0.1", "LOAD_SOURCES": "koordinator"}, "or remove it"),
+        ({"PROMETHEUS_URL": "http://127.0.0.1", "PROMETHEUS_TOKEN": "a\nb"}, "one word"),
+        ({"PROMETHEUS_URL": "https://127.0.0.1", "PROMETHEUS_CA_FILE": __file__}, "PEM"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(BadSetting, match=message):
+        configured_sources({f"LOADLINE_{name}": value for name, value in settings.items()})
