@@ -52,37 +52,77 @@ def _number(context: click.Context, option: click.Parameter, value: float) -> fl
     return value
 
 
-# fmt: off
 @click.command("replay")
-@click.option("--trace", "folder", required=True,
-              type=click.Path(exists=True, file_okay=False, path_type=Path),
-              help="A folder with pods.csv and usage.csv, each plain, .gz or .xz.")
-@click.option("--nodes", type=click.IntRange(1, 5000),
-              help="Without it, find the fewest nodes that each strategy needs.")
+@click.option(
+    "--trace",
+    "folder",
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder with pods.csv and usage.csv, each plain, .gz or .xz.",
+)
+@click.option(
+    "--nodes",
+    type=click.IntRange(1, 5000),
+    help="Without it, find the fewest nodes that each strategy needs.",
+)
 @click.option("--node-cpu", default="32", callback=partial(_size, "cpu"), help="Each node's cores.")
-@click.option("--node-memory", default="256Gi", callback=partial(_size, "memory"),
-              help="Each node's memory.")
-@click.option("--strategy", type=click.Choice(_STRATEGIES, case_sensitive=False),
-              help="Default: history with --nodes, and all four in a search.")
-@click.option("--warm-up", default="7d", callback=_duration,
-              help="How much of the trace's beginning is not judged.")
-@click.option("--interval", callback=_duration,
-              help="How long a usage row lasts. Default: the step between the trace's times.")
-@click.option("--hot-percent", type=click.FloatRange(0, 100), default=1.0, callback=_number,
-              help="The share of hot node-intervals that a search allows.")
+@click.option(
+    "--node-memory", default="256Gi", callback=partial(_size, "memory"), help="Each node's memory."
+)
+@click.option(
+    "--strategy",
+    type=click.Choice(_STRATEGIES, case_sensitive=False),
+    help="Default: history with --nodes, and all four in a search.",
+)
+@click.option(
+    "--warm-up",
+    default="7d",
+    callback=_duration,
+    help="How much of the trace's beginning is not judged.",
+)
+@click.option(
+    "--interval",
+    callback=_duration,
+    help="How long a usage row lasts. Default: the step between the trace's times.",
+)
+@click.option(
+    "--hot-percent",
+    type=click.FloatRange(0, 100),
+    default=1.0,
+    callback=_number,
+    help="The share of hot node-intervals that a search allows.",
+)
 @click.option("--deschedule", is_flag=True, help="Move pods off nodes that stay over a limit.")
-@click.option("--deschedule-cpu", type=click.FloatRange(1, 100), default=65.0, callback=_number,
-              help="That limit, in percent of a node's CPU.")
-@click.option("--deschedule-for", default="5m", callback=_duration,
-              help="How long a node must stay over it, up to 2h.")
-@click.option("--move-budget", type=click.FloatRange(0, 1000), default=0.1, callback=_number,
-              help="The most moves in any 24 hours, for each running pod.")
+@click.option(
+    "--deschedule-cpu",
+    type=click.FloatRange(1, 100),
+    default=65.0,
+    callback=_number,
+    help="That limit, in percent of a node's CPU.",
+)
+@click.option(
+    "--deschedule-for",
+    default="5m",
+    callback=_duration,
+    help="How long a node must stay over it, up to 2h.",
+)
+@click.option(
+    "--move-budget",
+    type=click.FloatRange(0, 1000),
+    default=0.1,
+    callback=_number,
+    help="The most moves in any 24 hours, for each running pod.",
+)
 @click.option("--seed", type=click.IntRange(0), default=0, help="Breaks ties between nodes.")
 @click.option("--placements", type=_NEW_FILE, help="Write every placement and move as CSV.")
 @click.option("--report", type=_NEW_FILE, help="Write an HTML report with charts.")
-@click.option("-o", "--output", type=click.Choice(["table", "json"], case_sensitive=False),
-              default="table", help="A table for people, or JSON.")
-# fmt: on
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json"], case_sensitive=False),
+    default="table",
+    help="A table for people, or JSON.",
+)
 def command(folder: Path, nodes: int | None, strategy: str | None, **given: Any) -> None:
     """Run a trace through the scheduler and count hot nodes. Offline."""
     from scheduling.replay.search import Search, fewest_nodes
@@ -116,7 +156,9 @@ def command(folder: Path, nodes: int | None, strategy: str | None, **given: Any)
 
 def _check_options(nodes: int | None, strategy: str | None, given: dict[str, Any]) -> None:
     context = click.get_current_context()
-    typed = {name for name in given if context.get_parameter_source(name) != ParameterSource.DEFAULT}
+    typed = {
+        name for name in given if context.get_parameter_source(name) != ParameterSource.DEFAULT
+    }
     if nodes and "hot_percent" in typed:
         raise BadInput("--hot-percent is the aim of a search; leave out either it or --nodes")
     if given["placements"] and not (nodes or strategy):

@@ -70,7 +70,9 @@ class Meter:
         intervals = np.arange(max(ended - self._intervals_in(seconds), 0), ended)
         return self._ring.take(intervals, axis=0, mode="wrap")
 
-    def loads(self, ended: int, origin: float, *, with_pods: bool) -> Iterator[tuple[int, NodeLoad]]:
+    def loads(
+        self, ended: int, origin: float, *, with_pods: bool
+    ) -> Iterator[tuple[int, NodeLoad]]:
         """Of the nodes sampled in the last ended interval. `origin` is on the core's clock."""
         strategy = self._setup.strategy
         window = self.window(ended, strategy.window_seconds)

@@ -18,7 +18,9 @@ Progress = Callable[[float], None]
 _DESCHEDULE_POLICY = DeschedulePolicy(protect_only_replica=False)
 
 
-def replay(trace: Trace, setup: Setup, node_count: int, progress: Progress | None = None) -> Outcome:
+def replay(
+    trace: Trace, setup: Setup, node_count: int, progress: Progress | None = None
+) -> Outcome:
     return _Run(trace, setup, node_count).finish(progress)
 
 

@@ -45,7 +45,9 @@ STRATEGIES = {
     each.name: each
     for each in (
         Strategy("requests", "the least requested node", NodeResourcesFit),
-        Strategy("average", "the least load in the last 5 minutes", LoadAwareScheduling, "avg", 300),
+        Strategy(
+            "average", "the least load in the last 5 minutes", LoadAwareScheduling, "avg", 300
+        ),
         Strategy("p99", "the least p99 of the last 18 hours", LoadAwareScheduling, "p99", 64800),
         Strategy("history", "Loadline's default profile, with each workload's past", None),
     )
