@@ -1,5 +1,6 @@
 """The cluster as it is found, and the controllers that add and remove its pods."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Callable
@@ -42,7 +43,8 @@ def populate(cluster: SimulatedCluster, now: float) -> None:
         cluster.put(objects.pod(RESIZER, str(serial), started_at, objects.CROWDED_NODE))
     chance = random.Random(0)
     requested_cores = {n: 0.0 for n in objects.NODE_NAMES if objects.pool_of(n) == "general"}
-    del requested_cores[objects.CROWDED_NODE]
+    # It gets only the pods that have to be on every node.
+    requested_cores[objects.CROWDED_NODE] = math.inf
     for workload in DEPLOYMENTS:
         if workload.pool != "general" or workload in (RESIZER, *PINNED):
             continue
