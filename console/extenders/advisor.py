@@ -12,13 +12,16 @@ from console.decisions.models import Pod as PodRow
 from console.extenders.models import LoadWait
 from console.nodes.models import Node as NodeRow
 from console.policies.store import current_policies
+from console.usage.history import read_series
 from console.usage.loads import LoadPoller
+from scheduling.history import WorkloadKey
 from scheduling.load_advice import LoadAdvice
 from scheduling.node import parse_node
 from scheduling.pod import Pod, parse_pod
 
 _INVENTORY_EVERY_SECONDS = 0.2
 _LOADS_EVERY_SECONDS = 1
+_HISTORY_EVERY_SECONDS = 3
 # A row is stamped before it is committed, and by another machine's clock.
 _OVERLAP_SECONDS = 3
 # Reading everything finds removed nodes, and whatever the overlap missed.
@@ -35,6 +38,7 @@ class Advisor:
         self._lock = threading.Lock()
         self._advice = LoadAdvice()
         self._load_poller = LoadPoller()
+        self._history_read_at: dict[WorkloadKey, float] = {}
         self._inventory_read_at = self._loads_read_at = self._everything_read_at = -math.inf
 
     def filter(self, pod: Pod, node_names: Sequence[str], now: float) -> dict[str, str]:
@@ -43,6 +47,7 @@ class Advisor:
         since = wait.values_list("since", flat=True).first()
         with self._lock:
             self._catch_up(now)
+            self._read_history(pod, now)
             refused, is_waiting = self._advice.filter(pod, node_names, now, since)
         if is_waiting and since is None:
             _note_wait(pod, now)
@@ -53,6 +58,7 @@ class Advisor:
     def prioritize(self, pod: Pod, node_names: Sequence[str], now: float) -> list[int]:
         with self._lock:
             self._catch_up(now)
+            self._read_history(pod, now)
             return self._advice.prioritize(pod, node_names, now)
 
     def _catch_up(self, now: float) -> None:
@@ -74,8 +80,20 @@ class Advisor:
                 cluster.load.set_load(name, dataclasses.replace(load, sampled_at=sampled_at))
             self._loads_read_at = now
 
+    def _read_history(self, pod: Pod, now: float) -> None:
+        """Only for workloads that are asked about: reading all would hold up the first answer."""
+        key = (pod.namespace, pod.workload)
+        if abs(now - self._history_read_at.get(key, -math.inf)) >= _HISTORY_EVERY_SECONDS:
+            if series := read_series([key], now).get(key):
+                self._advice.cluster.load.history.put(key, series, now)
+            self._history_read_at[key] = now
+
     def _read_everything(self, now: float) -> None:
         advice = self._advice
+        for key, read_at in list(self._history_read_at.items()):
+            if now - read_at > _RECENT_SECONDS:
+                advice.cluster.load.history.forget(key)
+                del self._history_read_at[key]
         names = self._read_nodes(Q())
         for name in advice.cluster.nodes.row_of.keys() - names:
             advice.remove_node(name)
@@ -104,10 +122,10 @@ class Advisor:
 
     def _read_pods(self, which: Q) -> set[str]:
         rows = PodRow.objects.filter(which, bound_at__isnull=False).values_list(
-            "uid", "node_name", "phase", "bound_at", "ended_at",
+            "uid", "node_name", "phase", "bound_at", "ended_at", "namespace", "workload",
             "cpu_request_milli", "memory_request_bytes",
         )  # fmt: skip
-        for uid, node_name, phase, bound_at, ended_at, *requests in rows:
+        for uid, node_name, phase, bound_at, ended_at, namespace, workload, *requests in rows:
             state = (node_name, phase, bound_at)
             known = self._advice.cluster.placed.get(uid)
             if ended_at is not None:
@@ -116,7 +134,12 @@ class Advisor:
                 # Rows do not say whether the kubelet has begun; one that is Pending will run.
                 self._advice.put_bound_pod(
                     _sized_pod(uid, *requests)._replace(
-                        node_name=node_name, phase=phase, bound_at=bound_at, started_at=bound_at
+                        namespace=namespace,
+                        workload=workload,
+                        node_name=node_name,
+                        phase=phase,
+                        bound_at=bound_at,
+                        started_at=bound_at,
                     )
                 )
         return {row[0] for row in rows}

@@ -14,11 +14,14 @@ from console.extenders import api as routes
 from console.extenders.advisor import Advisor
 from console.extenders.models import LoadWait
 from console.policies.services import save_document
+from console.usage.ingest import ingest
+from console.usage.workloads import fold_pod_usage
 from scheduling.pod import parse_pod
 from tests.support.accounts import api_client
 from tests.support.core import owned_by
 from tests.support.inventory import add_node, add_pod
 from tests.support.kube_objects import node, pod
+from tests.support.usage import make_report
 
 pytestmark = pytest.mark.django_db
 FILTER, PRIORITIZE = "/api/v1/extender/filter", "/api/v1/extender/prioritize"
@@ -57,6 +60,16 @@ def test_scores_follow_load_with_one_favourite():
     # cool has 89% of its cpu and 79% of its memory left: 8, and 1 as the favourite.
     expected = {"warm": 7, "cool": 9, "stale": 5, "unknown": 5}
     assert {each["Host"]: each["Score"] for each in reply} == expected
+
+
+def test_a_pod_is_expected_to_use_what_its_workload_has_used():
+    now = time.time()
+    old = add_pod("default", "web-0", workload="StatefulSet/web")
+    ingest("gone", make_report(int(now) - 7200, [3], 3600, pods={old.uid: [3]}), now)
+    fold_pod_usage(now)
+    replacement = parse_pod(owned_by(pod("web-1"), "StatefulSet"))._replace(workload=old.workload)
+    assert Advisor().filter(parse_pod(pod("other")), ["cool", "warm"], now) == {}
+    assert Advisor().filter(replacement, ["cool", "warm"], now) == {"warm": HOT}
 
 
 def test_a_burst_fills_nodes_to_their_threshold_before_any_binding_is_seen():
