@@ -13,15 +13,18 @@ from console.agents.status import config_status
 from console.api.views import ApiView
 from console.nodes.filters import NodeFilters
 from console.nodes.fleet import Gauge, NodeRow, read_node, read_nodes
+from console.nodes.forecast import node_forecast
+from console.sources.queries import source_failures, sources_of
 from console.ui.schema import list_parameters, listing, record
+from scheduling.history import SLOT_SECONDS
 from scheduling.policy import format_duration
 
 _NODE = record(
-    string="name",
+    string="name source?",
     boolean="ready unschedulable stale overThreshold",
     number="sampledAt?",
     integer="podCount",
-    object="labels allocatable requested cpu memory threshold config",
+    object="labels allocatable requested cpu memory threshold config sourceErrors",
 )
 
 
@@ -38,6 +41,8 @@ def _gauge_json(gauge: Gauge) -> dict[str, float | None]:
 
 def _nodes_json(rows: list[NodeRow]) -> list[dict[str, Any]]:
     configs = config_status([row.name for row in rows])
+    sources = sources_of({row.name: row.sampled_at for row in rows})
+    source_errors = {failure.source: failure.error for failure in source_failures()}
     return [
         {
             "name": row.name,
@@ -46,6 +51,8 @@ def _nodes_json(rows: list[NodeRow]) -> list[dict[str, Any]]:
             "stale": row.is_stale,
             "overThreshold": row.is_over,
             "sampledAt": row.sampled_at,
+            "source": sources[row.name],
+            "sourceErrors": source_errors,
             "podCount": row.node.pod_count,
             "labels": row.node.labels,
             "allocatable": {
@@ -97,3 +104,36 @@ class NodeDetail(ApiView):
     def get(self, request: Request, name: str) -> Response:
         """One node."""
         return Response(_nodes_json([read_node(time.time(), name)])[0])
+
+
+class NodeForecastView(ApiView):
+    permissions = {"GET": Permission.READ_CLUSTER}
+
+    @extend_schema(
+        operation_id="nodes_forecast",
+        tags=["nodes"],
+        responses={
+            200: record(
+                string="node", integer="step pods podsWithHistory", object="limits", array="series"
+            )
+        },
+    )
+    def get(self, request: Request, name: str) -> Response:
+        """The coming day in percent of allocatable. `series` is empty if no pod has history."""
+        now = time.time()
+        row = read_node(now, name)
+        forecast = node_forecast(row, now)
+        series = [
+            {"time": int(at), **{key: values[index] for key, values in forecast.percents.items()}}
+            for index, at in enumerate(forecast.times)
+        ]
+        return Response(
+            {
+                "node": name,
+                "step": SLOT_SECONDS,
+                "pods": forecast.pod_count,
+                "podsWithHistory": forecast.pods_with_history,
+                "limits": {"cpu": row.cpu.limit_percent, "memory": row.memory.limit_percent},
+                "series": series,
+            }
+        )

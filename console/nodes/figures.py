@@ -1,11 +1,13 @@
 """The charts of the node list and the node page."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from django.urls import reverse
 
 from console.nodes.fleet import NodeRow, share
+from console.nodes.forecast import NodeForecast
 from console.ui import charts
 from console.usage.models import HEAT_MAP_HOURS, HOUR, NodeSummary
 from console.usage.queries import utilization, zones_of
@@ -49,6 +51,26 @@ def usage_panels(row: NodeRow, window_seconds: float, now: float) -> list[dict[s
                     "figure": _usage_chart(row, usage, resource),
                 }
             )
+    return panels
+
+
+def forecast_panels(row: NodeRow, forecast: NodeForecast) -> list[dict[str, Any]]:
+    """CPU and memory over the coming day; nothing unless a pod has history."""
+    panels = []
+    for resource, percents in forecast.percents.items():
+        times, limit = forecast.times, getattr(row, resource).limit_percent
+        colour = "series-1" if resource == "cpu" else "series-2"
+        line = charts.line("forecast", times, percents, colour=colour, fill=True)
+        peak = max(percents)
+        panels.append(
+            {
+                "title": f"{RESOURCES[resource]} forecast",
+                "peak_percent": peak,
+                "peak_time": time.strftime("%H:%M", time.gmtime(times[percents.index(peak)])),
+                "is_over": limit is not None and peak > limit,
+                "figure": charts.time_chart([line], unit="%", limit=limit, at_least=100),
+            }
+        )
     return panels
 
 

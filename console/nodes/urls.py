@@ -2,7 +2,7 @@ from django.urls import path
 
 from console.agents.api import NodeEnforcement
 from console.nodes import views
-from console.nodes.api import NodeDetail, NodeList
+from console.nodes.api import NodeDetail, NodeForecastView, NodeList
 
 pages = [
     path("", views.overview, name="overview"),
@@ -15,5 +15,6 @@ pages = [
 api = [
     path("nodes/", NodeList.as_view()),
     path("nodes/<str:name>/", NodeDetail.as_view()),
+    path("nodes/<str:name>/forecast/", NodeForecastView.as_view()),
     path("nodes/<str:name>/enforcement/", NodeEnforcement.as_view()),
 ]

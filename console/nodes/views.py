@@ -16,9 +16,12 @@ from console.evictions.queries import node_context
 from console.nodes import figures
 from console.nodes.filters import NodeFilters, sorted_rows
 from console.nodes.fleet import NodeRow, Total, read_node, read_nodes
+from console.nodes.forecast import node_forecast
 from console.overcommit.history import capacity_panel
 from console.policies.store import current_policies
 from console.runtime.status import scheduler_status
+from console.sources.models import AGENT
+from console.sources.queries import source_failures, sources_of
 from console.topology.cpu_map import cpu_map_context
 from console.ui.lists import page_of
 from scheduling.policy import format_duration, parse_duration
@@ -45,6 +48,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     context = {
         "mode": current_policies().mode,
         "scheduler": scheduler_status(),
+        "source_failures": source_failures(),
         "node_count": len(rows),
         "ready_count": sum(row.node.ready for row in rows),
         "bound_count": sum(row.node.pod_count for row in rows),
@@ -91,7 +95,10 @@ def node_list(request: HttpRequest) -> HttpResponse:
 def _render_tab(
     request: HttpRequest, template: str, row: NodeRow, context: dict[str, Any]
 ) -> HttpResponse:
-    frame = {"row": row, "node": row.node, "tabs": _TABS}
+    source = sources_of({row.name: row.sampled_at})[row.name]
+    frame = {"row": row, "node": row.node, "tabs": _TABS, "source": source}
+    if source != AGENT or row.is_stale:
+        frame["source_failures"] = source_failures()
     return render(request, template, frame | context)
 
 
@@ -103,7 +110,10 @@ def node_usage(request: HttpRequest, name: str) -> HttpResponse:
     windows = {label: parse_duration(label) for label in (*_WINDOWS, own)}
     asked = request.GET.get("window", own)
     window = asked if asked in windows else own
+    forecast = node_forecast(row, now)
     context = {
+        "forecast": forecast,
+        "forecast_panels": figures.forecast_panels(row, forecast),
         "windows": sorted(windows, key=windows.__getitem__),
         "window": window,
         "own_window": own,
