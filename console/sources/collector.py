@@ -49,8 +49,11 @@ class Collector:
         self._sources = sources
         self._clock = clock
         self._started_at = clock()
+        # Whether it has sources, and has yet to read them.
+        self.awaits_first_round = bool(sources)
 
     def collect(self, api: ClusterApi) -> None:
+        self.awaits_first_round = False
         errors = self._feed_nodes(api) if self._sources else {}
         known = dict(SourceFailure.objects.values_list("source", "error"))
         if mended := known.keys() - errors.keys():

@@ -1,15 +1,20 @@
 import os
+import time
 from functools import cache
 
 from django.conf import settings
 
+from console.decisions.models import Pod
+from console.nodes.models import Node
 from console.runtime.cluster_api import ClusterApi
 from console.runtime.controllers import Controller, register_controller
 from console.sources.collector import Collector
 from console.sources.config import configured_sources
 from console.sources.kubernetes_sources import Koordinator
+from scheduling.scheduler import Scheduler
 
 _ROUND_SECONDS = 10
+_INVENTORY_WAIT_SECONDS = 30
 
 
 @cache
@@ -17,10 +22,23 @@ def _collector() -> Collector:
     return Collector([Koordinator()] if settings.SIMULATED else configured_sources(os.environ))
 
 
-def _collect(_: None, api: ClusterApi) -> None:
+def _count(scheduler: Scheduler, now: float) -> tuple[int, int]:
+    return len(scheduler.cluster.nodes.row_of), len(scheduler.cluster.pods)
+
+
+def _await_inventory(node_count: int, pod_count: int) -> None:
+    """A window is filled once, so a pod that a new database does not show yet would be missed."""
+    deadline = time.monotonic() + _INVENTORY_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        if Node.objects.count() >= node_count and Pod.objects.count() >= pod_count:
+            return
+        time.sleep(0.5)
+
+
+def _collect(counts: tuple[int, int], api: ClusterApi) -> None:
+    if _collector().awaits_first_round:
+        _await_inventory(*counts)
     _collector().collect(api)
 
 
-register_controller(
-    Controller("reading load sources", _ROUND_SECONDS, lambda scheduler, now: None, _collect)
-)
+register_controller(Controller("reading load sources", _ROUND_SECONDS, _count, _collect))
