@@ -100,9 +100,9 @@ metadata: {name: target-load}
 spec:
   plugins:
     multiPoint:
-      enabled: [{name: TargetLoadPacking, weight: 5}, {name: Dynamic}]
+      enabled: [{name: TargetLoadPacking, weight: 5}, {name: Dynamic, weight: 3}]
     score:
-      disabled: [{name: LoadAwareScheduling}, {name: NodeResourcesFit}]
+      disabled: [{name: LoadAwareScheduling}, {name: WorkloadHistory}, {name: NodeResourcesFit}]
   pluginConfig:
     - {name: TargetLoadPacking, args: {targetUtilization: 50}}
 ---
