@@ -193,7 +193,7 @@ def _read(folder: Path, interval_seconds: int | None) -> "Trace":
     # Rows hold no cycles, and searching millions of them for garbage only costs time.
     gc.disable()
     try:
-        return read_trace(folder, interval_seconds)
+        return read_trace(folder, interval_seconds, _note)
     except TraceError as error:
         raise BadInput(str(error)) from None
     finally:
@@ -217,7 +217,11 @@ def _check_fit(trace: "Trace", setup: "Setup", *, is_search: bool) -> None:
     for problem in problems:
         if is_search:
             raise BadInput(problem)
-        click.echo(f"loadline: note: {problem}", err=True)
+        _note(problem)
+
+
+def _note(text: str) -> None:
+    click.echo(f"loadline: note: {text}", err=True)
 
 
 def _run(trace: "Trace", setup: "Setup", node_count: int) -> "Outcome":

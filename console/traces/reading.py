@@ -1,6 +1,9 @@
 """Reads a trace's two files, and checks that they make sense together."""
 
 import math
+import unicodedata
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +28,16 @@ _RANGES = {
 }
 
 
-def read_trace(folder: Path, interval_seconds: float | None = None) -> Trace:
+def read_trace(
+    folder: Path, interval_seconds: float | None = None, note: Callable[[str], None] = warnings.warn
+) -> Trace:
     """Raises TraceError. The interval's length is taken from the times, unless it is given."""
     pods_path, usage_path = _find(folder, "pods"), _find(folder, "usage")
     pod_table = Table(pods_path, POD_COLUMNS, _RANGES, _MAX_POD_LINES)
     workloads = sorted(pod_table.names["workload"])
     pods = _pods(pod_table, _workload_positions(pod_table, workloads))
     table = Table(usage_path, USAGE_COLUMNS, _RANGES, _MAX_USAGE_LINES)
+    _match_workloads(pod_table, table, note)
     times = table["time"]
     origin, interval_seconds = float(times.min()), interval_seconds or _usual_step(times)
     intervals = _intervals(table, origin, interval_seconds, len(workloads))
@@ -124,7 +130,6 @@ def _intervals(table: Table, origin: float, seconds: float, workloads: int) -> N
 
 def _usage(table: Table, intervals: NDArray[np.int64], workloads: list[str]) -> NDArray[np.float32]:
     positions, lines = _workload_positions(table, workloads), table["line"]
-    _refuse_misspelt_workloads(table, positions, workloads)
     rows = np.flatnonzero(positions >= 0)
     cells = intervals[rows], positions[rows]
     usage = np.full((intervals.max() + 1, len(workloads), 2), np.nan, np.float32)
@@ -141,16 +146,31 @@ def _usage(table: Table, intervals: NDArray[np.int64], workloads: list[str]) -> 
     return usage
 
 
-def _refuse_misspelt_workloads(
-    table: Table, positions: NDArray[np.int32], workloads: list[str]
-) -> None:
-    """Rows of a workload without pods are left out, unless they seem meant for one with pods."""
-    known, by_folded = set(workloads), {name.casefold(): name for name in workloads}
-    for name, code in table.names["workload"].items():
-        if name not in known and (meant := by_folded.get(name.casefold())):
-            line = table["line"][(table["workload"] == code).argmax()]
-            raise table.error(line, f"workload {name} is spelt {meant} in the pods' file")
-    if (positions < 0).all():
-        name = next(iter(table.names["workload"]))
-        problem = f"neither {name} nor any other workload here is in the pods' file"
-        raise table.error(table["line"][0], problem)
+def _match_workloads(pods: Table, usage: Table, note: Callable[[str], None]) -> None:
+    """A name that is in one file alone loses its load, so it is never passed over in silence."""
+    if pods.names["workload"].keys().isdisjoint(usage.names["workload"]):
+        name = next(iter(usage.names["workload"]))
+        problem = f"neither {name} nor any other workload here is in {pods.path.name}"
+        raise usage.error(usage["line"][0], problem)
+    for table, other, effect in (
+        (usage, pods, "has no pod, so its rows are left out"),
+        (pods, usage, "has no usage, so its pods bring no load"),
+    ):
+        alone = [name for name in table.names["workload"] if name not in other.names["workload"]]
+        spellings = {_folded(name): name for name in other.names["workload"]}
+        for name in alone:
+            if meant := spellings.get(_folded(name)):
+                problem = f"workload {name} is spelt {meant} in {other.path.name}"
+                raise table.error(_first_line(table, name), problem)
+        if alone:
+            more = f"; the same goes for {len(alone) - 1:,} more" if len(alone) > 1 else ""
+            problem = f"workload {alone[0]} {effect}{more}"
+            note(str(table.error(_first_line(table, alone[0]), problem)))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(".,;:")
+
+
+def _first_line(table: Table, workload: str) -> int:
+    return int(table["line"][(table["workload"] == table.names["workload"][workload]).argmax()])

@@ -40,7 +40,7 @@ def fewest_nodes(
 
     pods, cpu_milli, memory_bytes = _peak_demand(trace)
     # With this many, the target is met even if every pod makes a node hot.
-    most = min(math.ceil(pods * 100 / hot_percent) if hot_percent else 2 * pods, MAX_NODES)
+    most = math.ceil(min(pods * 100 / hot_percent if hot_percent else 2 * pods, MAX_NODES))
     guess = max(
         pooled_nodes(trace, setup, hot_percent) * 1.25,
         cpu_milli / setup.node_cpu_milli,

@@ -75,6 +75,7 @@ def test_packed_files_are_read_and_a_cut_one_refused(tmp_path, suffix, pack):
         ("usage", "600,,1,1", "line 5: workload is ''"),
         ("usage", "3000000000,café,1,1", "line 5: .* the limits are"),
         ("usage", "x" * 5000, "line 5: longer than 4,096"),
+        ("pods", "b,café.,0,600,1,1", "line 3: workload café. is spelt café"),
         ("pods", "b,café,900,600,1,1", "line 3: end 600 is before start 900"),
         ("pods", "café-0,café,600,1200,1,1", "line 3: pod café-0 is also on line 2"),
         ("pods", "b,café,0,600,500m,1", "line 3: cpu_request_cores is '500m'"),
@@ -98,6 +99,16 @@ def test_a_broken_row_is_named_by_file_and_line(tmp_path, file, row, message):
 def test_a_file_with_nothing_to_read_is_refused(tmp_path, usage, message):
     with pytest.raises(TraceError, match=f"usage.csv, {message}"):
         read(tmp_path, usage=usage)
+
+
+def test_a_workload_that_is_in_one_file_alone_gets_a_note(tmp_path):
+    with pytest.warns(UserWarning) as notes:
+        read(tmp_path, PODS + "b,tea,0,1,1,1\n", USAGE + "0,milk,1,1\n0,sugar,1,1\n")
+    assert [str(each.message).removeprefix(f"{tmp_path}/") for each in notes] == [
+        "usage.csv, line 5: workload milk has no pod, so its rows are left out; "
+        "the same goes for 1 more",
+        "pods.csv, line 3: workload tea has no usage, so its pods bring no load",
+    ]
 
 
 def test_a_written_trace_reads_back_and_is_never_replaced(tmp_path):

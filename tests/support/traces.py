@@ -29,4 +29,4 @@ def daily_rows(seed=0, workloads=12, days=2, step=900):
 
 def trace_of(folder, pods, usage):
     write_trace(folder, pods, usage)
-    return read_trace(folder)
+    return read_trace(folder, note=print)
