@@ -16,12 +16,14 @@ from console.recordings.recording import (
 )
 from console.usage.models import DAY, UsageDay
 from console.usage.queries import workload_series
+from console.usage.workloads import WHOLE_NAMESPACE, read_slots
 
 
 def record_store(start: int, end: int) -> Recording:
     """It only reads, so the installation may be running."""
     days = UsageDay.objects.filter(start__gt=start - DAY, start__lt=end)
     measured = set(days.values_list("namespace", "workload").distinct())
+    start = _first_measured({namespace for namespace, _ in measured}, start, end)
     rows = Pod.objects.filter(Q(ended_at=None) | Q(ended_at__gt=start), bound_at__lt=end)
     columns = rows.order_by("bound_at", "uid").values_list(
         "namespace", "name", "uid", "workload", "bound_at", "ended_at",
@@ -39,6 +41,12 @@ def record_store(start: int, end: int) -> Recording:
             "the store holds no pods with usage in that period: let the agents report for longer"
         )
     return Recording(pods, _usage(sorted(keys & measured), start, end))
+
+
+def _first_measured(namespaces: set[str], start: int, end: int) -> int:
+    """A replay would count the time before the first report as idle, and so as never hot."""
+    times, slots = read_slots(namespaces, WHOLE_NAMESPACE, start, end)
+    return int(times[slots.any(axis=1).argmax()])
 
 
 def _usage(

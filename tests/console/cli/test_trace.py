@@ -25,7 +25,7 @@ from console.usage.ingest import ingest
 from console.usage.workloads import fold_pod_usage
 from tests.support.usage import add_pod, make_report
 call_command("migrate", verbosity=0)
-add_pod("a", 2, bound_at={START}, ended_at={START + 600})
+add_pod("a", 2, bound_at={START - 9000}, ended_at={START + 600})
 add_pod("b", 2, bound_at={START})
 add_pod("unbound")
 add_pod("logs", workload="DaemonSet/logs", bound_at={START})
