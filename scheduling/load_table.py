@@ -217,10 +217,11 @@ class LoadTable:
 
     def _tenancy(self, name: str, *, with_batch: bool) -> Tenancy:
         pods: Iterable[Pod] = self._pods_by_node.get(name, {}).values()
-        if not with_batch:
-            labels = self._nodes.nodes[self._nodes.row_of[name]].labels
-            pods = [pod for pod in pods if not classify(self._policies, pod, labels).is_batch]
         load, threshold = self._loads.get(name), self._governing[name]
+        if not with_batch:
+            # Classifying is slow, and needless for the pods of a report that shows no batch load.
+            services = load.pods if load and not load.service_aggregates else ()
+            pods = [pod for pod in pods if pod.uid in services or not self._is_batch(pod)]
         tenancy = tenancy_of(self.history, pods, load, threshold, with_batch=with_batch)
         if held := self._held.get(name):
             return Tenancy(tenancy.rows, Usage(*np.add(tenancy.flat, held).tolist()))

@@ -169,7 +169,8 @@ class HistoryTable:
         size = len(self._slots)
         added = max(64, size // 4)
         more = ((0, added), (0, 0), (0, 0))
-        self._slots = np.pad(self._slots, more)
+        # In place, as a copy would double the largest array. No view of it outlives a method.
+        self._slots.resize((size + added, 2, WEEK_SLOTS), refcheck=False)
         self._peaks = np.pad(self._peaks, more)
         self._counts = np.pad(self._counts, more[:2])
         self.shapes = np.pad(self.shapes, more)

@@ -66,7 +66,7 @@ class WorkloadHistory(Plugin):
         node, own = cycle.nodes.nodes[row], _shape_of_pod(cycle)
         shape = cycle.cluster.load.shape(node.name, with_batch=cycle.standing.is_batch)
         assert own is not None
-        peaks = zip(shape.max(axis=1).tolist(), (shape + own).max(axis=1).tolist(), strict=True)
+        peaks = np.array((shape, shape + own)).max(axis=2).T.tolist()
         parts = []
         for resource, (before, after) in zip(LOAD_RESOURCES, peaks, strict=True):
             to_percent = 100 / (node.allocatable.get(resource) or np.inf)

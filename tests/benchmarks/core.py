@@ -13,7 +13,7 @@ import time
 
 from scheduling.policy import PolicyDocument, PolicySet
 from scheduling.scheduler import Scheduler
-from tests.benchmarks.core_cluster import PODS_PER_NODE, REPLICAS, Deployment, fill
+from tests.benchmarks.core_cluster import PODS_PER_NODE, REPLICAS, Deployment, fill, fill_history
 from tests.support.core import START
 
 # By case: how many Deployments, their settings, and the outcome that each pod must have.
@@ -22,6 +22,8 @@ CASES = {
     "constrained": (50, {"constrained": True}, "bound"),
     "pending": (10, {"cpu": 24}, "pending"),
     "preempting": (1, {"cpu": 24, "priority": 1000}, "pending"),
+    # As plain, but every workload has a week of history.
+    "history": (50, {}, "bound"),
 }
 # By the default estimate, a pod too large for every node would be refused for load as well.
 THRESHOLD = PolicyDocument("Threshold", "default", {"estimate": {"cpu": 10}})
@@ -32,8 +34,12 @@ def measure(scheduler, case):
     """Milliseconds from each pod's JSON to its explained decision. The cluster is left as found."""
     deployment_count, settings, outcome = CASES[case]
     times_ms, added = [], []
-    for _ in range(deployment_count):
-        deployment = Deployment(next(_numbers), **settings)
+    deployments = [Deployment(next(_numbers), **settings) for _ in range(deployment_count)]
+    if case == "history":
+        for deployment in deployments:
+            deployment.tell_history(scheduler)
+        fill_history(scheduler)
+    for deployment in deployments:
         for raw in deployment.companions():
             scheduler.upsert(raw["kind"], raw, START)
         for raw in [deployment.pod(replica) for replica in range(REPLICAS)]:
@@ -44,6 +50,9 @@ def measure(scheduler, case):
             times_ms.append(1000 * (time.perf_counter() - started))
             assert decision.outcome == outcome, decision.message
             assert bool(decision.victims) == (case == "preempting"), decision.message
+            if outcome == "bound":
+                scores = decision.explain()["nodes"][0]["scores"]
+                assert ("WorkloadHistory" in scores) == (case == "history")
             added.append(raw)
     for raw in added:
         scheduler.remove("Pod", raw, START)

@@ -4,6 +4,9 @@ import json
 import random
 import uuid
 
+import numpy as np
+
+from scheduling.history import MAX_SLOTS, Series, slot_of
 from scheduling.load import NodeLoad, Usage
 from scheduling.policy import AGGREGATIONS
 from tests.support import kube_objects
@@ -67,6 +70,13 @@ class Deployment:
                 }
             ]
 
+    def tell_history(self, scheduler):
+        """A week of daily waves, peaking at an hour of its own."""
+        rng = self._rng
+        wave = 1 + np.sin(2 * np.pi * (np.arange(MAX_SLOTS, dtype=np.float32) / 288 + rng.random()))
+        series = Series(slot_of(START), wave * rng.uniform(20, 250), (wave + 4) * 2**27)
+        scheduler.set_history((self.namespace, f"Deployment/{self.name}"), series, START)
+
     def companions(self):
         for kind, name, selector in (
             ("Service", self.name, {"app": self.name}),
@@ -99,6 +109,12 @@ class Deployment:
             raw["status"] = {"phase": "Running", "startTime": since, "conditions": conditions}
         # As from the API, no string is shared with another pod.
         return json.loads(json.dumps(raw))
+
+
+def fill_history(scheduler):
+    for number in range(len(scheduler.cluster.nodes) * PODS_PER_NODE // REPLICAS):
+        Deployment(number).tell_history(scheduler)
+    scheduler.step(START)
 
 
 def fill(scheduler, node_count):
