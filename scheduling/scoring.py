@@ -80,10 +80,14 @@ def _finalists(
                 scores = scores.take(candidates)
             suits = scores >= scores[leader]
             eligible = suits if eligible is None else eligible & suits
-    positions = np.arange(len(totals)) if eligible is None else eligible.nonzero()[0]
-    if len(positions) <= count:
-        return positions
-    return positions.take(totals.take(positions).argpartition(-count)[-count:])
+    # Totals tie often, which makes argpartition slow. A cut that falls from the top is not.
+    top, margin = totals.item(leader), 2.0
+    while True:
+        near = totals >= top - margin
+        positions = (near if eligible is None else near & eligible).nonzero()[0]
+        if len(positions) >= count or margin >= top:
+            return positions.take((-totals.take(positions)).argsort(kind="stable")[:count])
+        margin *= 4
 
 
 def _shared_scores(cycle: Cycle, plugins: list[Plugin]) -> _Shared:

@@ -41,8 +41,10 @@ def _next_day(week: Floats) -> Floats:
     sums = (np.where(known, week, 0).reshape(-1, DAY_SLOTS) * weights).sum(axis=0)
     say = weights.sum(axis=0)
     # A time of day that was never measured is taken to be an average one.
-    usual = np.divide(sums, say, out=np.full(DAY_SLOTS, week[known].mean()), where=say > 0)
+    usual: Floats = np.full(DAY_SLOTS, week[known].mean())
+    np.divide(sums, say, out=usual, where=say > 0)
     surprises = (week[-_PRESENT_SLOTS:] - usual[-_PRESENT_SLOTS:])[known[-_PRESENT_SLOTS:]]
     if len(surprises):
         usual += surprises.mean() * 0.5 ** (np.arange(DAY_SLOTS) / _FADE_SLOTS)
-    return np.maximum(usual, 0)
+    usual[usual < 0] = 0
+    return usual

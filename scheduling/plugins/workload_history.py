@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -51,8 +52,8 @@ class WorkloadHistory(Plugin):
         after = before + own
         rise = _strain(after, to_share.T, 2 * _LEAST_SHARE)
         rise -= _strain(before, to_share.T, _LEAST_SHARE)
-        costs = (rise @ table.history.weights).sum(axis=1, dtype=float)
-        costs = np.maximum(costs, np.finfo(float).tiny)
+        costs = ((rise[:, 0] + rise[:, 1]) @ table.history.weights).astype(float)
+        costs = np.maximum(costs, sys.float_info.min)
         scores: Floats = costs.min() / costs * MAX_SCORE
         return scores
 
