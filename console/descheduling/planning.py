@@ -14,9 +14,7 @@ from console.usage.report import RESOURCES
 from scheduling.cluster import Cluster
 from scheduling.descheduling import (
     PURPOSE,
-    Blocked,
     Heat,
-    Move,
     Round,
     lasting_heat,
     plan_round,
@@ -61,11 +59,14 @@ def plan(leader: Leadership) -> Plan:
     rebuffs = Eviction.objects.filter(
         purpose=PURPOSE, rule="api", decided_at__gt=now - _RETRY_SECONDS
     )
-    verdicts = dict(rebuffs.values_list("pod_uid", "verdict"))
+    refused = {
+        uid: f"{verdict} It is left alone for {_RETRY_SECONDS} s."
+        for uid, verdict in rebuffs.values_list("pod_uid", "verdict")
+    }
 
     def on_core(scheduler: Scheduler, now: float) -> Plan:
         cluster = scheduler.cluster
-        planned = _without_rebuffed(plan_round(scheduler, heats, past, now), verdicts)
+        planned = plan_round(scheduler, heats, past, now, refused)
         names = {name for move in planned.moves for name in (move.pod.node_name, move.to)}
         oldest = now - OLDEST_SECONDS
         return Plan(
@@ -139,15 +140,3 @@ def _readings_count_after(summary: NodeSummary, now: float) -> float | None:
     # On a node whose clock is ahead, old samples would pass for new ones.
     ahead_seconds = max(0, summary.sampled_at - min(now, summary.updated_at))
     return float(max(moved["judged_until"] or 0, (moved["last_gone_at"] or 0) + ahead_seconds))
-
-
-def _without_rebuffed(planned: Round, verdicts: dict[str, str]) -> Round:
-    """The Eviction API is left in peace for a while about a pod that it would not evict."""
-
-    def blocked(move: Move) -> Blocked:
-        reason = f"{verdicts[move.pod.uid]} It is asked again after {_RETRY_SECONDS} s."
-        return Blocked(move.pod.node_name, move.pod, move.cause, "api", reason)
-
-    rebuffed = [blocked(move) for move in planned.moves if move.pod.uid in verdicts]
-    moves = [move for move in planned.moves if move.pod.uid not in verdicts]
-    return Round(moves, [*rebuffed, *planned.blocked])

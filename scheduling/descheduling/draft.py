@@ -1,6 +1,6 @@
 """A round's moves, tried out on the cluster itself and taken back afterwards."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,8 +21,8 @@ from scheduling.scoring import rank
 
 # No pod is placed during a round, and each search for a target takes about a millisecond.
 _MOST_SEARCHES = 300
-# The gate's refusals that pass with time.
-_PASSING_RULES = ("budget", "cool-down", "node-cap", "workload-cap", "namespace-cap", "cluster-cap")
+# The gate's refusals that pass with time. A spent budget may stay spent, so it is not one.
+_PASSING_RULES = ("cool-down", "node-cap", "workload-cap", "namespace-cap", "cluster-cap")
 
 
 class Step(NamedTuple):
@@ -45,12 +45,19 @@ class _Headroom(NamedTuple):
 
 
 class Draft:
-    def __init__(self, scheduler: Scheduler, past: Iterable[PastEviction], now: float) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        past: Iterable[PastEviction],
+        now: float,
+        refused: Mapping[str, str],
+    ) -> None:
         self.scheduler = scheduler
         self.cluster = scheduler.cluster
         self.now = now
         self.round = Round([], [])
         self._past = past
+        self._refused = refused
         self._steps: dict[str, Step] = {}
         self._searches = 0
 
@@ -59,17 +66,18 @@ class Draft:
         return self.cluster.policies.deschedule_policy_for(node.labels)
 
     def is_unsettled(self, node_name: str) -> bool:
-        """Whether pods are coming or going there, so that its figures are about to change."""
+        """Whether a move is under way there, so that its figures are about to change."""
         holds = self.cluster.holds
-        return (
-            any(node_name in (step.pod.node_name, step.to) for step in self._steps.values())
-            or any(each.from_node == node_name and holds.left(each.id) for each in holds)
-            or any(pod.terminating for pod in self.cluster.pods_on(node_name))
-        )
+        if any(node_name in (step.pod.node_name, step.to) for step in self._steps.values()):
+            return True
+        return any(each.from_node == node_name and holds.left(each.id) for each in holds)
 
     def usage_of(self, pod: Pod) -> Usage:
         """Its measured use, else what it is expected to use."""
         threshold, load = self.cluster.load.reading(pod.node_name)[:2]
+        if pod.terminating and load and load.pods:
+            # One that the samples no longer show has stopped.
+            return load.pods.get(pod.uid, Usage(0, 0))
         return (load and load.pods.get(pod.uid)) or self.cluster.load.expected(pod, threshold)
 
     def block(self, node_name: str, pod: Pod | None, cause: str, rule: str, reason: str) -> None:
@@ -81,6 +89,8 @@ class Draft:
         verdict = self._gate.judge(pod, self._rules_of(pod))
         if not verdict.allowed and verdict.rule not in _PASSING_RULES:
             rule, reason = verdict.rule, verdict.message
+        elif pod.uid in self._refused:
+            rule, reason = "api", self._refused[pod.uid]
         elif profile is None:
             rule, reason = "scheduler", f"Its replacement would be placed by {pod.scheduler_name}."
         elif any(each.filter_stage == 1 for each in (*profile.at["filter"], *profile.at["score"])):

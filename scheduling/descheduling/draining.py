@@ -35,7 +35,8 @@ def drain_one_node(draft: Draft) -> None:
         pods = sorted(filter(_leaves, draft.cluster.pods_on(name)), key=lambda pod: pod.key)
         if not pods:
             continue
-        if draft.is_unsettled(name) or (tried := tried + 1) > _MOST_NODES_TRIED:
+        is_unsettled = draft.is_unsettled(name) or any(pod.terminating for pod in pods)
+        if is_unsettled or (tried := tried + 1) > _MOST_NODES_TRIED:
             return
         steps: list[Step] = []
         # The largest first, as they are the hardest to place.

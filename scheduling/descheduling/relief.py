@@ -19,7 +19,12 @@ def relieve(draft: Draft, heat: Heat) -> None:
     percent = limit_percent(threshold, heat.resource)
     if percent is None or (excess := heat.used - heat.capacity * percent / 100) <= 0:
         return
-    if draft.is_unsettled(name):
+    index = LOAD_RESOURCES.index(heat.resource)
+    shares = {pod.uid: draft.usage_of(pod)[index] for pod in draft.cluster.pods_on(name)}
+    candidates = [pod for pod in _contributors(draft, heat) if shares[pod.uid] > 0]
+    # Counted as gone, not waited for: a pod can be stuck terminating for good.
+    excess -= sum(shares[pod.uid] for pod in candidates if pod.terminating)
+    if excess <= 0 or draft.is_unsettled(name):
         draft.block(name, None, cause, "settling", "Pods are still leaving or arriving there.")
         return
     used_percent = 100 * heat.used / heat.capacity
@@ -28,9 +33,6 @@ def relieve(draft: Draft, heat: Heat) -> None:
         f"{subject} is at {used_percent:.1f}% {heat.resource}, and has been over {percent:g}% for "
         f"{format_duration(threshold.deschedule_for_seconds)} (threshold {threshold.name})."
     )
-    index = LOAD_RESOURCES.index(heat.resource)
-    shares = {pod.uid: draft.usage_of(pod)[index] for pod in draft.cluster.pods_on(name)}
-    candidates = [pod for pod in _contributors(draft, heat) if shares[pod.uid] > 0]
     candidates = [pod for pod in candidates if draft.may_ever_move(pod, cause)]
     steps: list[Step] = []
     left = excess
@@ -49,6 +51,12 @@ def relieve(draft: Draft, heat: Heat) -> None:
         why = f"{reason} The {pods} that can move are not enough to bring it under."
         draft.block(name, None, cause, "not-enough", why)
         return
+    # Pods that were free to go came first, and a larger one since may have made them needless.
+    for step in sorted(steps, key=lambda step: shares[step.pod.uid]):
+        if left + shares[step.pod.uid] <= 0:
+            left += shares[step.pod.uid]
+            steps.remove(step)
+            draft.take_back([step])
     figures = {"usedPercent": round(used_percent, 1), "limitPercent": percent}
     draft.submit(steps, cause, reason, {"resource": heat.resource, **figures})
 

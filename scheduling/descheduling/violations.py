@@ -1,6 +1,7 @@
 """Moves pods whose own rules no longer hold where they run."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -62,7 +63,8 @@ class _Finder:
         cluster = self._draft.cluster
         for term in pod.pod_terms:
             if term.repels and not term.weight:
-                query = cluster.selected_by(term)
+                # A rival that is leaving mends the rule by itself.
+                query = replace(cluster.selected_by(term), counts_terminating=False)
                 if term not in self._around:
                     domains = cluster.nodes.domains(term.topology_key)
                     self._around[term] = domains.total_around(cluster.index.counts(query))
@@ -76,6 +78,9 @@ class _Finder:
         if not required:
             return False
         cluster = self._draft.cluster
+        # The counts are one short until a moved replica's replacement has come.
+        if any(each.from_node for each in cluster.holds.open_to(pod._replace(created_at=0))):
+            return False
         domains = tuple(cluster.nodes.nodes[row].labels.get(each.topology_key) for each in required)
         key = (pod.namespace, pod.workload, pod.spread, domains)
         if key not in self._skewed:

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduling.descheduling import Heat, hold_for, lasting_heat, plan_round, suspects
+from scheduling.eviction.gate import PastEviction
 from scheduling.eviction.pressure import Span
 from scheduling.load import NodeLoad, Usage
 from scheduling.numa.pinning import RESOURCE_STATUS
@@ -148,6 +149,69 @@ def test_a_budget_limits_the_round_and_is_named(allowed, count):
     found = world.round()
     assert len(found.moves) == count
     assert "web-budget" in found.blocked[0].reason
+
+
+def test_no_neighbour_goes_in_vain_for_a_pod_that_its_budget_keeps():
+    world = hot((4, 4))
+    world.add(
+        {
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": "web-budget", "namespace": "default"},
+            "spec": {"selector": {"matchLabels": {"app": "web"}}},
+            "status": {"disruptionsAllowed": 0},
+        }
+    )
+    world.start("small", "a", 0.5)
+    found = world.round()
+    assert (found.moves, rules(found)) == ([], {"budget", "not-enough"})
+
+
+def test_no_neighbour_goes_in_vain_while_the_pod_that_is_enough_cools_down():
+    world = hot((4, 4), policy={})
+    for name in ("small", "tiny"):
+        world.start(name, "a", 0.2, workload="other")
+    workload = next(iter(world.cluster.placed.values())).workload
+    past = [PastEviction(world.now - 400, "b", "default", workload)]
+    found = plan_round(world.scheduler, world.measure(), past, world.now)
+    assert (found.moves, rules(found)) == ([], {"cool-down"})
+
+
+def test_another_pod_is_tried_in_place_of_one_that_the_api_refused():
+    world = hot()
+    refused = {world.round().moves[0].pod.uid: "No."}
+    found = plan_round(world.scheduler, world.measure(), [], world.now, refused)
+    assert ([move.pod.name for move in found.moves], rules(found)) == (["p2"], {"api"})
+
+
+@pytest.mark.parametrize(("cores", "count"), [(0, 1), (2, 0)])
+def test_a_terminating_pod_stops_relief_only_if_its_going_is_enough(cores, count):
+    world = hot((2 - cores, 3, 3.5))
+    world.start("stuck", "a", cores)
+    world.add(with_metadata(world.raw_pods["stuck"], deletionTimestamp=timestamp(world.now)))
+    assert len(world.moves()) == count
+
+
+def test_a_rival_that_is_leaving_breaks_no_rule():
+    world = World(policy={**UNLIMITED, "violations": ["podAntiAffinity"]})
+    web = {"app": "web"}
+    for name, on in ("pa", "qa"):
+        world.start(name, on, labels=web, affinity=anti_affinity(web))
+    world.start("spare", "b")
+    world.add(with_metadata(world.raw_pods["p"], deletionTimestamp=timestamp(world.now)))
+    assert world.moves() == []
+
+
+def test_spread_is_not_judged_while_a_replacement_is_on_its_way():
+    world = World(policy={**UNLIMITED, "violations": ["spread"]})
+    web = {"app": "web"}
+    spread = {"topologyKey": "kubernetes.io/hostname", "maxSkew": 1}
+    constraints = [{**spread, "labelSelector": {"matchLabels": web}}]
+    for name in "pqr":
+        world.start(name, "a", labels=web, topologySpreadConstraints=constraints)
+    (move,) = world.round().moves
+    world.scheduler.hold(hold_for(move, "h", world.now))
+    world.remove(world.raw_pods[move.pod.name])
+    assert world.moves() == []
 
 
 def test_excluded_namespaces_are_left_alone():
