@@ -50,7 +50,7 @@ class Evictor:
         self, pod: Pod, cause: str, reason: str, figures: Figures, rules: Rules | None = None
     ) -> bool:
         """Whether to count the pod as leaving; in observe mode, whether it would be."""
-        verdict = self._gate.judge(pod)
+        verdict = self._gate.judge(pod, rules)
         row = Eviction(
             decided_at=self._now,
             purpose=self._gate.rules.purpose,

@@ -199,8 +199,20 @@ def test_a_refused_eviction_frees_the_target_and_is_not_repeated_at_once(leader)
     assert leader.hold(row) is None
     leader.core.now += 15
     planned = plan(leader).round
-    assert row.name not in [move.pod.name for move in planned.moves]
+    assert [move.pod.name != row.name for move in planned.moves] == [True]
     assert (row.name, "api") in [(each.pod.name, each.rule) for each in planned.blocked if each.pod]
+
+
+def test_a_round_evicts_by_the_same_policy_as_its_preview(leader):
+    spec = {"caps": {"perWorkload": None}, "coolDown": None}
+    save_document(actor=SYSTEM, kind="DeschedulePolicy", name="default", spec=spec)
+    leader.core.add(kube.node("spare", cpu=100, memory="100Gi"))
+    idle = {"cpuCores": [0] * 60, "memoryBytes": [GIB] * 60}
+    ingest("spare", {"start": leader.core.now, "interval": 10, **idle}, leader.core.now + 600)
+    leader.report(hot=99)
+    previewed = [move.pod.name for move in plan(leader).round.moves]
+    leader.descheduler.run_round()
+    assert leader.evicted == previewed and len(previewed) == 2
 
 
 def test_nothing_is_evicted_in_observe_mode_or_off_the_record(leader, monkeypatch):
