@@ -5,14 +5,26 @@ from importlib import import_module
 
 import click
 
-_COMMANDS = ["demo", "plan", "replay", "trace", "uninstall", "up"]
+# With each one's line in the help, so that listing them imports none.
+_COMMANDS = {
+    "demo": "Run everything on a simulated cluster.",
+    "plan": "Say where unbound pods would go, from kubectl's output.",
+    "replay": "Run a trace through the scheduler, and count hot nodes.",
+    "trace": "Make a trace from Prometheus or from Loadline's own store.",
+    "uninstall": "Remove all that Loadline put in the cluster.",
+    "up": "Run everything on a real cluster.",
+}
 
 
 class _LazyGroup(click.Group):
     """Imports only the command that is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS
+        return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(_COMMANDS.items())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
