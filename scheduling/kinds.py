@@ -19,6 +19,8 @@ class Kind(NamedTuple):
     parse: Callable[[Raw], Any]
     change: Change = Change.OTHER
     namespaced: bool = False
+    # A CRD that the cluster may lack.
+    optional: bool = False
 
 
 def _namespace_labels(raw: Raw) -> Mapping[str, str]:

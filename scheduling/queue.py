@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +16,16 @@ _MAX_BACKOFF_SECONDS = 10
 _IDLE_BACKOFF_SECONDS = 1
 # A parked pod is tried this often anyway, in case no plugin named the change that helps it.
 _PARK_SECONDS = 300
+# A share that has fallen is noticed this soon; one that has risen, at once.
+_RESORT_SECONDS = 0.5
 
 
 @dataclass(slots=True, eq=False)
 class Entry:
     pod: Pod
     sort_key: tuple[float, ...]
+    # Empty for a pod of no tenant; those share one queue.
+    tenant: str = ""
     failures: int = 0
     failed_at: float = -math.inf
     memory: dict[str, Any] = field(default_factory=dict)
@@ -55,13 +60,61 @@ class _Heap:
         return items[0][2] if items and (up_to is None or items[0][0] <= up_to) else None
 
 
+class _FairQueues:
+    """One queue a tenant. Among equal priorities, the tenant with the lowest share goes first."""
+
+    def __init__(self, share_of: Callable[[str], float]) -> None:
+        self._share_of = share_of
+        self._queues: dict[str, _Heap] = {}
+        # Each tenant's turn as it was when last worked out, and a heap of those turns.
+        self._turns: dict[str, tuple[Any, ...]] = {}
+        self._order: list[tuple[tuple[Any, ...], str]] = []
+        self._sorted_at = -math.inf
+
+    def push(self, entry: Entry) -> None:
+        if entry.tenant not in self._queues:
+            self._queues[entry.tenant] = _Heap()
+        queue = self._queues[entry.tenant]
+        queue.push(entry.sort_key, entry)
+        if queue.first() is entry:
+            self._review(entry.tenant)
+
+    def first(self, now: float) -> Entry | None:
+        if not 0 <= now - self._sorted_at < _RESORT_SECONDS:
+            self._sorted_at, self._turns, self._order = now, {}, []
+            for tenant in list(self._queues):
+                self._review(tenant)
+        while self._order:
+            turn, tenant = self._order[0]
+            if self._turns.get(tenant) is not turn:
+                heapq.heappop(self._order)
+            elif not self._review(tenant):
+                return self._queues[tenant].first()
+        return None
+
+    def _review(self, tenant: str) -> bool:
+        """Work out the tenant's turn again, and say whether it changed."""
+        head = self._queues[tenant].first()
+        if head is None:
+            del self._queues[tenant]
+            self._turns.pop(tenant, None)
+            return True
+        share = self._share_of(tenant) if len(self._queues) > 1 else 0
+        turn = (head.sort_key[:1], share, head.sort_key[1:], head.ticket)
+        if turn == self._turns.get(tenant):
+            return False
+        self._turns[tenant] = turn
+        heapq.heappush(self._order, (turn, tenant))
+        return True
+
+
 class SchedulingQueue:
     """Holds an entry for each pod from its arrival until the API shows it bound or gone."""
 
-    def __init__(self) -> None:
+    def __init__(self, share_of: Callable[[str], float] = lambda tenant: 0) -> None:
         self.entries: dict[str, Entry] = {}
         self._tickets = itertools.count()
-        self._active = _Heap()
+        self._active = _FairQueues(share_of)
         self._timers = _Heap()
         self._when_idle = _Heap()
         self._parked: dict[Change, dict[str, Entry]] = {}
@@ -69,10 +122,17 @@ class SchedulingQueue:
     def __len__(self) -> int:
         return len(self.entries)
 
+    def by_tenant(self) -> dict[str, list[Entry]]:
+        """Each tenant's pods by priority and age, those being bound included."""
+        queues: dict[str, list[Entry]] = {}
+        for entry in sorted(self.entries.values(), key=lambda e: (e.sort_key, e.pod.created_at)):
+            queues.setdefault(entry.tenant, []).append(entry)
+        return queues
+
     def activate(self, entry: Entry) -> None:
         self.entries[entry.pod.uid] = entry
         self._take_out(entry)
-        self._active.push(entry.sort_key, entry)
+        self._active.push(entry)
 
     def remove(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
@@ -109,11 +169,11 @@ class SchedulingQueue:
     def _next(self, now: float) -> Entry | None:
         while due := self._timers.first(up_to=now):
             self.activate(due)
-        if self._active.first() is None:
+        if self._active.first(now) is None:
             # All at once, so that the room that woke them goes to the highest priority.
             while woken := self._when_idle.first(up_to=now):
                 self.activate(woken)
-        return self._active.first()
+        return self._active.first(now)
 
     def _count_failure(self, entry: Entry, now: float) -> None:
         self._take_out(entry)

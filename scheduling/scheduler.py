@@ -217,7 +217,8 @@ class Scheduler:
         else:
             entry = entry or Entry(pod, ())
             entry.pod, entry.reported = pod, ("", 0)
-            entry.sort_key = sort_key
+            tenant = self.cluster.policies.tenant_of(pod.namespace)
+            entry.sort_key, entry.tenant = sort_key, tenant.name if tenant else ""
             self.queue.activate(entry)
 
     def _admit(self, pod: Pod, profile: Profile) -> tuple[float, ...] | None:

@@ -8,12 +8,13 @@ from functools import partial
 from console.runtime.cluster_api import ApiError, ClusterApi, Raw
 from console.runtime.crew import Crew
 from console.runtime.mailbox import Mailbox
-from scheduling.kinds import key_of
+from scheduling.kinds import KINDS, key_of
 from scheduling.scheduler import Scheduler
 
 _log = logging.getLogger(__name__)
 # 410: the version is too old. 504: it is too new, as after a restore of etcd.
 _NEEDS_NEW_LIST = (410, 504)
+_LOOK_FOR_CRD_SECONDS = 3
 _SHORTEST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 4.0
 
@@ -49,6 +50,9 @@ class Informer:
                     self._set_following(True)
                 self._watch(self._version)
             except Exception as error:
+                if KINDS[self._kind].optional and _is_absent(error):
+                    self._wait_for_crd()
+                    continue
                 self._set_following(False)
                 self._crew.note_failure(self.name, error)
                 if not isinstance(error, ApiError) or error.status in _NEEDS_NEW_LIST:
@@ -60,6 +64,14 @@ class Informer:
             else:
                 self._crew.stopping.wait(pause_seconds * random.uniform(0.5, 1))
                 pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+
+    def _wait_for_crd(self) -> None:
+        """Without its CRD a kind has no objects, which is all there is to know."""
+        if self._version is not None or not self._is_following:
+            self._version = None
+            self._mailbox.post(partial(self._retain, set()))
+            self._set_following(True)
+        self._crew.stopping.wait(_LOOK_FOR_CRD_SECONDS)
 
     def _list(self) -> str:
         keys: set[str] = set()
@@ -109,3 +121,11 @@ class Informer:
             problem = f"{self._kind} {item['metadata'].get('name')} is not counted: {error}"
             _log.warning("%s", problem)
             self._unreadable[key_of(self._kind, item)] = problem
+
+
+def _is_absent(error: Exception) -> bool:
+    """An account without the right is told 403 whether or not the CRD exists.
+
+    It is not taken for absence: scheduling without quotas or gangs that may exist would break them.
+    """
+    return isinstance(error, ApiError) and error.status == 404
