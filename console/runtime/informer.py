@@ -124,8 +124,5 @@ class Informer:
 
 
 def _is_absent(error: Exception) -> bool:
-    """An account without the right is told 403 whether or not the CRD exists.
-
-    It is not taken for absence: scheduling without quotas or gangs that may exist would break them.
-    """
+    """A 403 does not count: the objects may exist, and to schedule without them breaks them."""
     return isinstance(error, ApiError) and error.status == 404
