@@ -38,6 +38,7 @@ __all__ = [
     "Victims",
     "Wait",
     "scale_to_highest",
+    "scale_to_range",
 ]
 
 MAX_SCORE = 100
@@ -273,3 +274,9 @@ def scale_to_highest(scores: Floats) -> Floats:
     """Scale so that the highest is 100, rounding down; zeros stay zeros."""
     highest = scores.max()
     return np.floor(scores * MAX_SCORE / highest) if highest else scores
+
+
+def scale_to_range(scores: Floats) -> Floats:
+    """Scale so that the lowest is 0 and the highest 100, rounding down; all alike are 0."""
+    lowest, span = scores.min(), np.ptp(scores)
+    return (scores - lowest) * MAX_SCORE // span if span else np.zeros_like(scores)

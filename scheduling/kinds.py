@@ -7,6 +7,7 @@ from scheduling.budgets import parse_budget
 from scheduling.changes import Change
 from scheduling.node import parse_node
 from scheduling.pod import parse_pod, pod_uid
+from scheduling.priority_classes import parse_priority_class
 from scheduling.raw import Raw
 from scheduling.selectors import LabelSelector
 from scheduling.storage import objects as storage
@@ -47,6 +48,7 @@ KINDS = {
     "PodDisruptionBudget": Kind(
         "/apis/policy/v1/poddisruptionbudgets", parse_budget, Change.NONE, True
     ),
+    "PriorityClass": Kind("/apis/scheduling.k8s.io/v1/priorityclasses", parse_priority_class),
     "PersistentVolume": Kind("/api/v1/persistentvolumes", storage.parse_volume, Change.STORAGE),
     "PersistentVolumeClaim": Kind(
         "/api/v1/persistentvolumeclaims", storage.parse_claim, Change.STORAGE, True

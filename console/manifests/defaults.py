@@ -11,7 +11,6 @@ Objects = dict[str, dict[str, Object]]
 
 # The kinds that only feed these defaults, each with its API group and whether it is namespaced.
 ADMISSION_KINDS = {
-    "PriorityClass": ("scheduling.k8s.io", False),
     "RuntimeClass": ("node.k8s.io", False),
     "LimitRange": ("", True),
 }
