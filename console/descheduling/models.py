@@ -50,13 +50,3 @@ class Migration(models.Model):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name} to {self.to_node}: {self.state}"
-
-
-class PreviewRequest(models.Model):
-    """A question for the leader, which alone has the picture of the cluster to plan on."""
-
-    asked_at = models.FloatField()
-    answer = models.JSONField(null=True)
-
-    def __str__(self) -> str:
-        return f"Preview asked at {self.asked_at}"

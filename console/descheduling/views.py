@@ -12,9 +12,10 @@ from rest_framework.response import Response
 from console.accounts.access import Permission, actor_of, page_requires
 from console.api.views import ApiView
 from console.descheduling.models import Migration
-from console.descheduling.preview import NoPreviewError, preview_for
+from console.descheduling.preview import preview_for
 from console.descheduling.queries import MigrationFilters, visible_migrations
 from console.policies.store import current_policies
+from console.runtime.questions import NoAnswerError
 from console.ui.lists import page_of
 from console.ui.schema import list_parameters, listing, record
 
@@ -38,7 +39,7 @@ def descheduling_page(request: HttpRequest) -> HttpResponse:
     context = filters.context(request)
     try:
         context |= {"preview": preview_for(actor), "most_rows": _ROWS_OF_A_PREVIEW}
-    except NoPreviewError as error:
+    except NoAnswerError as error:
         context["no_preview"] = str(error)
     context["page"] = page_of(request, filters.apply(visible_migrations(actor)))
     context["is_observing"] = current_policies().mode != "enforce"
@@ -57,7 +58,7 @@ class PreviewView(ApiView):
         """The moves that the next round would make, and what blocks others, in either mode."""
         try:
             return Response(preview_for(self.actor))
-        except NoPreviewError as error:
+        except NoAnswerError as error:
             return Response({"detail": f"There is no preview. {error}"}, status=503)
 
 

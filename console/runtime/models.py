@@ -25,3 +25,15 @@ class Heartbeat(models.Model):
 
     def __str__(self) -> str:
         return self.identity
+
+
+class Question(models.Model):
+    """What a web process waits for the leader to answer."""
+
+    topic = models.CharField(max_length=32)
+    arguments = models.JSONField(default=dict)
+    asked_at = models.FloatField()
+    answer = models.JSONField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.topic} asked at {self.asked_at}"

@@ -71,17 +71,4 @@ class Migration(migrations.Migration):
                 ("is_followed", models.BooleanField(db_index=True, default=True)),
             ],
         ),
-        migrations.CreateModel(
-            name="PreviewRequest",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("asked_at", models.FloatField()),
-                ("answer", models.JSONField(null=True)),
-            ],
-        ),
     ]

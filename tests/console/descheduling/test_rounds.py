@@ -7,7 +7,7 @@ from django.db import OperationalError
 
 from console.accounts.access import SYSTEM
 from console.descheduling import preview
-from console.descheduling.models import Migration, PreviewRequest
+from console.descheduling.models import Migration
 from console.descheduling.planning import plan
 from console.descheduling.progress import follow
 from console.descheduling.rounds import Descheduler
@@ -15,7 +15,7 @@ from console.descheduling.tasks import prune
 from console.policies.services import save_document, set_mode
 from console.policies.store import current_policies
 from console.runtime.cluster_api import ApiError
-from console.runtime.models import Heartbeat
+from console.runtime.models import Heartbeat, Question
 from console.usage.ingest import ingest
 from console.usage.loads import LoadPoller
 from tests.support import kube_objects as kube
@@ -111,7 +111,7 @@ def answering(leader, monkeypatch):
     def answer(_):
         preview.answer(preview.waiting_requests(), plan(leader))
 
-    monkeypatch.setattr(preview.time, "sleep", answer)
+    monkeypatch.setattr(time, "sleep", answer)
 
 
 @pytest.mark.parametrize("interval", [1, 10, 60, 120, 300])
@@ -240,7 +240,7 @@ def test_a_tenant_sees_only_its_own(leader, answering, namespace, count):
     assert [each["loadBefore"] for each in listed] == [None] * count
     page = page_client("tenant", "t").get("/descheduling/").content.decode()
     assert (f"/pods/default/{leader.evicted[0]}/" in page) == bool(count)
-    assert not PreviewRequest.objects.exists()
+    assert not Question.objects.exists()
 
 
 def test_without_a_leader_the_preview_says_why_and_the_page_still_opens():
