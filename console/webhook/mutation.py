@@ -148,8 +148,6 @@ def _obstacle(spec: Raw, namespace: str, surroundings: Surroundings) -> str:
         return "huge pages need cpu or memory"
     if _reads_own_size(spec):
         return "it reads its cpu or memory by resourceFieldRef"
-    if any(_is_partly_limited(spec, name) for name in _reclaimed(surroundings.policies)):
-        return "only some of its containers have a limit"
     return ""
 
 
@@ -185,13 +183,26 @@ def _amounts(spec: Raw) -> Iterator[Raw]:
 
 
 def _rename_resources(spec: Raw, new_names: Mapping[str, str], reclaimed: list[str]) -> None:
-    for amounts in _amounts(spec):
-        for name in reclaimed:
-            if name in amounts:
-                quantity = amounts.pop(name)
-                # Reclaimed CPU is a plain count of millicores.
-                amount = str(parse_amount(name, quantity)) if name == "cpu" else quantity
-                amounts.setdefault(new_names[name], amount)
+    for name in reclaimed:
+        keeps_limits = _is_partly_limited(spec, name)
+        for container in _containers(spec):
+            resources = container.get("resources") or {}
+            requests, limits = resources.get("requests") or {}, resources.get("limits") or {}
+            _rename(requests, name, new_names[name])
+            if not keeps_limits:
+                _rename(limits, name, new_names[name])
+            elif name in limits:
+                # The kubelet goes on enforcing it. Without a request, the limit would become one.
+                resources["requests"] = {**requests, name: "0"}
+
+
+def _rename(amounts: Raw, name: str, new_name: str) -> None:
+    if name in amounts:
+        quantity = amounts.pop(name)
+        # Reclaimed CPU is a plain count of millicores.
+        amounts.setdefault(
+            new_name, str(parse_amount(name, quantity)) if name == "cpu" else quantity
+        )
 
 
 def _patch(before: Raw, after: Raw) -> list[Raw]:

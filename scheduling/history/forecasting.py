@@ -45,6 +45,6 @@ def _next_day(week: Floats) -> Floats:
     np.divide(sums, say, out=usual, where=say > 0)
     surprises = (week[-_PRESENT_SLOTS:] - usual[-_PRESENT_SLOTS:])[known[-_PRESENT_SLOTS:]]
     if len(surprises):
-        usual += surprises.mean() * 0.5 ** (np.arange(DAY_SLOTS) / _FADE_SLOTS)
+        usual[:] += surprises.mean() * 0.5 ** (np.arange(DAY_SLOTS) / _FADE_SLOTS)
     usual[usual < 0] = 0
     return usual

@@ -113,14 +113,21 @@ def test_a_batch_pod_is_accepted_with_batch_resources_in_enforce_mode_only(kube,
     job["metadata"]["generateName"] = job["metadata"].pop("name")
     stored = kube.create(job)
     spec = stored["spec"]
+    requests = {"kubernetes.io/batch-cpu": "500", "kubernetes.io/batch-memory": "1Gi"}
+    # The other containers have no limit, so this one's must stay with the kubelet.
     assert spec["containers"][0]["resources"] == {
-        "requests": {"kubernetes.io/batch-cpu": "500", "kubernetes.io/batch-memory": "1Gi"},
+        "requests": {**requests, "cpu": "0", "memory": "0"},
+        "limits": {"cpu": "2", "memory": "1Gi"},
+    }
+    alone = kube.create({**job, "spec": {**job["spec"], "initContainers": []}})
+    assert alone["spec"]["containers"][0]["resources"] == {
+        "requests": requests,
         "limits": {"kubernetes.io/batch-cpu": "2k", "kubernetes.io/batch-memory": "1Gi"},
     }
     small = {"kubernetes.io/batch-cpu": "100", "kubernetes.io/batch-memory": "64Mi"}
     assert [each["resources"] for each in spec["initContainers"]] == [{"requests": small}] * 2
     assert (spec["priority"], spec["preemptionPolicy"]) == (5500, "Never")
-    assert stored["status"]["qosClass"] == "BestEffort"
+    assert alone["status"]["qosClass"] == "BestEffort"
 
     loadline.api("PUT", "mode/", {"mode": "observe"})
     assert trial(kube, job)[0]["containers"][0]["resources"]["requests"]["cpu"] == "500m"

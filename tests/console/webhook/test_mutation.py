@@ -114,7 +114,6 @@ def test_a_pod_that_loadline_could_not_schedule_is_left_with_a_warning():
 
 SIZED_HEAP = [{"name": "HEAP", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}]
 HUGE = container("huge", resources={"limits": {"hugepages-2Mi": "2Mi", "cpu": "1"}})
-LIMITED = container("limited", resources={"requests": OWN, "limits": OWN})
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,6 @@ LIMITED = container("limited", resources={"requests": OWN, "limits": OWN})
         (plain(resources={"limits": {"cpu": "1"}}), world(), "pod-level"),
         (plain(initContainers=[HUGE]), world(), "huge pages"),
         (plain(containers=[container(env=SIZED_HEAP)]), world(), "resourceFieldRef"),
-        (plain(containers=[LIMITED, container()]), world(), "only some of its containers"),
     ],
 )
 def test_requests_stay_where_batch_resources_would_not_work(item, surroundings, warning):
