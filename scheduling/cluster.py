@@ -18,6 +18,7 @@ from scheduling.offer_table import OfferTable
 from scheduling.pod import Pod
 from scheduling.pod_index import PodIndex, Selected, label_anchors
 from scheduling.policy import PolicySet
+from scheduling.quota.ledger import Quotas
 from scheduling.selectors import LabelSelector
 from scheduling.storage.state import Storage
 
@@ -44,6 +45,7 @@ class Cluster:
             self.nodes, self.pods, self._pods_by_node, self.nominations, self.load
         )
         self.holds = Holds(self.nodes, self.load)
+        self.quotas = Quotas(self)
         self.offers = OfferTable(self)
         self.storage = Storage(self.nodes, self.objects, self.index, self._pods_by_node)
         # Each Service's selector, under its namespace and one of the labels that it asks for.
@@ -76,7 +78,7 @@ class Cluster:
         return [
             each
             for each in self.nominations.on(node_name)
-            if each.priority >= pod.priority and each.uid != pod.uid and each.uid not in self.placed
+            if each.uid != pod.uid and each.uid not in self.placed and self.quotas.is_ahead(each, pod)
         ]
 
     def requested(self, node_name: str) -> tuple[int, int, int]:
@@ -117,6 +119,7 @@ class Cluster:
         self.policies = policies
         self.load.set_policies(policies)
         self.zones.set_policies(policies)
+        self.quotas.set_policies(policies)
 
     def put_node(self, node: Node) -> Change:
         old = self.node(node.name)
@@ -217,6 +220,7 @@ class Cluster:
         self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
 
     def _charge(self, pod: Pod, sign: int) -> None:
+        self.quotas.charge(pod, sign)
         if HOLD in pod.annotations:
             self.holds.pod_moved(pod, sign)
         row = self.nodes.row_of.get(pod.node_name)
@@ -232,6 +236,7 @@ class Cluster:
                 self.storage.attached.node_changed(pod.node_name)
 
     def _node_changed(self, name: str) -> Change:
+        self.quotas.nodes_changed()
         self.load.node_changed(name)
         self.zones.node_changed(name)
         self.storage.attached.node_changed(name)

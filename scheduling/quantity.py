@@ -35,3 +35,14 @@ def parse_amount(resource: str, text: str | float) -> int:
     """Return millicores for "cpu" and whole units for any other resource, rounded up."""
     amount = math.ceil(parse_quantity(text) * (1000 if resource == "cpu" else 1))
     return min(amount, _MAX_AMOUNT)
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """A quantity that `parse_amount` reads back exactly."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if resource.endswith(("memory", "storage")) or resource.startswith("hugepages-"):
+        for suffix in ("Ti", "Gi", "Mi", "Ki", "T", "G", "M"):
+            if amount and amount % _SUFFIXES[suffix] == 0:
+                return f"{amount // _SUFFIXES[suffix]}{suffix}"
+    return str(amount)

@@ -48,7 +48,7 @@ class Scheduler:
     ) -> None:
         """Fixed `profiles` replace those of the policies. `inspect` sees every cycle's result."""
         self.cluster = Cluster(policies)
-        self.queue = SchedulingQueue()
+        self.queue = SchedulingQueue(self.cluster.quotas.share_of)
         self._profiles_of = (lambda _: profiles) if profiles else profiles_of or plugins.profiles_of
         self._profiles = {each.scheduler_name: each for each in self._profiles_of(policies)}
         self._inspect = inspect
@@ -310,7 +310,8 @@ class Scheduler:
         self.queue.wake(nominations.nominate(pod, node_name, doomed))
         for rival in list(nominations.on(node_name)):
             entry = self.queue.entries.get(rival.uid)
-            if rival.priority < pod.priority and entry and rival.uid not in self._reserved:
+            yields = rival.priority < pod.priority and not self.cluster.quotas.outranks(rival, pod)
+            if yields and entry and rival.uid not in self._reserved:
                 self.queue.wake(nominations.nominate(rival, ""))
                 self.queue.activate(entry)
 

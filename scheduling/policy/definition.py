@@ -79,8 +79,6 @@ class Kind:
     icon: str
     # Paths that the list page shows.
     columns: tuple[str, ...]
-    # Paths that nothing enforces yet, each with the values that ask for nothing. Null always does.
-    not_enforced: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -153,7 +151,7 @@ class Kind:
         return merged
 
     def _keys_under(self, prefix: str) -> dict[str, bool]:
-        paths = (path for path in (*self.settings, *self.not_enforced) if path.startswith(prefix))
+        paths = (path for path in self.settings if path.startswith(prefix))
         return dict.fromkeys((path.removeprefix(prefix).partition(".")[0] for path in paths), True)
 
     def _read(self, group: Any, prefix: str, values: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -167,9 +165,6 @@ class Kind:
             path = f"{prefix}{key}"
             if key not in known:
                 yield _printable(path), unknown("field", str(key), known)
-            elif path in self.not_enforced:
-                if raw is not None and not _is_among(raw, self.not_enforced[path]):
-                    yield path, "is not enforced yet; remove it"
             elif path not in self.settings:
                 yield from self._read(raw, f"{path}.", values)
             else:
@@ -190,10 +185,6 @@ def put(spec: Spec, path: str, raw: Any) -> None:
         spec[group] = spec.get(group) or {}
         spec = spec[group]
     spec[key] = raw
-
-
-def _is_among(raw: Any, neutral: tuple[Any, ...]) -> bool:
-    return not isinstance(raw, bool) and raw in neutral
 
 
 def _printable(path: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from scheduling.policy.definition import Kind, setting
 from scheduling.policy.deschedule_policy import DeschedulePolicy
 from scheduling.policy.errors import PolicyError
-from scheduling.policy.fields import Choice, Duration, Integer, NameList, Percent, Reference
+from scheduling.policy.fields import Choice, Duration, Integer, NameList, Percent
 from scheduling.policy.names import check_namespace
 from scheduling.policy.profile_fields import (
     Extenders,
@@ -20,10 +20,11 @@ from scheduling.policy.profile_fields import (
     SchedulerName,
 )
 from scheduling.policy.selector_field import Selector
+from scheduling.policy.tenant import QOS_CLASSES as QOS_CLASSES
+from scheduling.policy.tenant import Tenant as Tenant
 from scheduling.selectors import LabelSelector
 
 AGGREGATIONS = ("avg", "p50", "p90", "p95", "p99", "max")
-QOS_CLASSES = ("LSE", "LSR", "LS", "BE")
 BANDS = ("prod", "mid", "batch", "free")
 NUMA_POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
 DEFAULT_SCHEDULER_NAME = "loadline-scheduler"
@@ -189,29 +190,6 @@ class QoSPolicy:
 
 
 @dataclass(frozen=True, slots=True)
-class Tenant:
-    name: str = "default"
-    revision: int = 0
-    namespaces: tuple[str, ...] = setting(
-        "namespaces", NameList(check_namespace), (), "Namespaces",
-        "A namespace belongs to one tenant at most.", section="Tenant")
-    default_qos_policy: str | None = setting(
-        "defaultQoSPolicy", Reference("QoSPolicy"), None, "Default QoS policy",
-        "For this tenant's pods that no QoS policy selects.", section="Tenant")
-
-    def selects_pod(self, namespace: str, labels: Mapping[str, str], scheduler_name: str) -> bool:
-        return namespace in self.namespaces
-
-    def faults_beside(self, others: Sequence["Tenant"]) -> dict[str, list[str]]:
-        faults = [
-            f"tenant {other.name} already has {', '.join(taken)}; remove it there first"
-            for other in others
-            if (taken := sorted(set(self.namespaces).intersection(other.namespaces)))
-        ]
-        return {"namespaces": faults} if faults else {}
-
-
-@dataclass(frozen=True, slots=True)
 class SchedulerProfile:
     name: str = "default"
     revision: int = 0
@@ -284,10 +262,9 @@ _KINDS = (
         plural="tenants",
         title="tenant",
         title_plural="Tenants",
-        summary="A team's namespaces, reported on together.",
+        summary="A team's namespaces, with their guarantee, ceiling and limits.",
         icon="tenant",
-        columns=("namespaces", "defaultQoSPolicy"),
-        not_enforced={"parent": (), "weight": (1,), "quota": ({},), "allowedClasses": ([],)},
+        columns=("namespaces", "parent", "quota.min", "quota.max", "weight", "defaultQoSPolicy"),
     ),
     Kind(
         SchedulerProfile,

@@ -68,7 +68,7 @@ def test_null_turns_a_limit_off_and_a_partial_group_keeps_its_defaults():
         ("QoSPolicy", {"cpu": {"weight": 10001}}, "cpu.weight", "1 to 10000"),
         ("QoSPolicy", {"cpu": {"burstPercent": 101}}, "cpu.burstPercent", "0 to 100"),
         ("QoSPolicy", {"numa": "strict"}, "numa", "one of none"),
-        ("Tenant", {"weight": 2}, "weight", "not enforced yet"),
+        ("Tenant", {"weight": 0}, "weight", "from 1 to"),
         ("Tenant", {"namespaces": "shop"}, "namespaces", "must be a list"),
         ("Tenant", {"namespaces": ["shop\n"]}, "namespaces", "not a namespace name"),
     ],

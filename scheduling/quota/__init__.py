@@ -1,0 +1,1 @@
+"""Tenants' guarantees, ceilings and shares."""
