@@ -48,7 +48,10 @@ KINDS = {
     "PodDisruptionBudget": Kind(
         "/apis/policy/v1/poddisruptionbudgets", parse_budget, Change.NONE, True
     ),
-    "PriorityClass": Kind("/apis/scheduling.k8s.io/v1/priorityclasses", parse_priority_class),
+    # An exemption from preemption that ends can help a pod, whichever filter refused it.
+    "PriorityClass": Kind(
+        "/apis/scheduling.k8s.io/v1/priorityclasses", parse_priority_class, Change.ANY
+    ),
     "PersistentVolume": Kind("/api/v1/persistentvolumes", storage.parse_volume, Change.STORAGE),
     "PersistentVolumeClaim": Kind(
         "/api/v1/persistentvolumeclaims", storage.parse_claim, Change.STORAGE, True

@@ -108,6 +108,17 @@ spec:
 ---
 apiVersion: loadline.dev/v1
 kind: SchedulerProfile
+metadata: {name: small-nodes-first}
+spec:
+  plugins:
+    score:
+      enabled: [{name: NodeResourcesAllocatable, weight: 5}, {name: PodState}]
+    postFilter:
+      enabled: [{name: PreemptionToleration}, {name: CrossNodePreemption}]
+      disabled: [{name: DefaultPreemption}]
+---
+apiVersion: loadline.dev/v1
+kind: SchedulerProfile
 metadata: {name: bin-packing}
 spec:
   plugins:

@@ -3,6 +3,7 @@
 from scheduling.extenders import Transport
 from scheduling.framework import Plugin
 from scheduling.plugins.balanced_allocation import NodeResourcesBalancedAllocation
+from scheduling.plugins.cross_node_preemption import CrossNodePreemption
 from scheduling.plugins.default_binder import DefaultBinder
 from scheduling.plugins.default_preemption import DefaultPreemption
 from scheduling.plugins.dynamic import Dynamic
@@ -16,11 +17,14 @@ from scheduling.plugins.node_affinity import NodeAffinity
 from scheduling.plugins.node_name import NodeName
 from scheduling.plugins.node_numa_resource import NodeNUMAResource
 from scheduling.plugins.node_ports import NodePorts
+from scheduling.plugins.node_resources_allocatable import NodeResourcesAllocatable
 from scheduling.plugins.node_resources_fit import NodeResourcesFit
 from scheduling.plugins.node_unschedulable import NodeUnschedulable
 from scheduling.plugins.node_volume_limits import NodeVolumeLimits
 from scheduling.plugins.peaks import Peaks
+from scheduling.plugins.pod_state import PodState
 from scheduling.plugins.pod_topology_spread import PodTopologySpread
+from scheduling.plugins.preemption_toleration import PreemptionToleration
 from scheduling.plugins.priority_sort import PrioritySort
 from scheduling.plugins.qos_sort import QOSSort
 from scheduling.plugins.reclaimed_capacity import ReclaimedCapacity
@@ -65,6 +69,10 @@ DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
 OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (
     QOSSort,
     DynamicResources,
+    NodeResourcesAllocatable,
+    PodState,
+    PreemptionToleration,
+    CrossNodePreemption,
     TargetLoadPacking,
     LoadVariationRiskBalancing,
     LowRiskOverCommitment,

@@ -47,7 +47,7 @@ class DefaultPreemption(Plugin):
             )
 
     def post_filter(self, cycle: Cycle, resolvable: Mask) -> Remedy:
-        if reason := _ineligibility(cycle, resolvable):
+        if reason := ineligibility(cycle, resolvable):
             return Remedy(f"preemption: not eligible due to {reason}.")
         node_count, resolvable_count = len(cycle.nodes), int(np.count_nonzero(resolvable))
         scope = resolvable & self.nodes_with_victims(cycle) if resolvable_count else resolvable
@@ -58,12 +58,12 @@ class DefaultPreemption(Plugin):
             self.min_candidate_nodes_absolute,
         )
         for batch in self._candidate_batches(cycle, scope, wanted, reasons):
-            if candidates := _without_hot_nodes(cycle, batch, reasons):
+            if candidates := without_hot_nodes(cycle, batch, reasons):
                 for plugin in cycle.profile.at["review_victims"]:
                     candidates = plugin.review_victims(cycle, candidates)
                 if not candidates:
                     return Remedy("preemption: no candidate node for preemption")
-                node_name = min(candidates, key=lambda name: _harm(candidates[name], cycle.now))
+                node_name = min(candidates, key=lambda name: harm(candidates[name], cycle.now))
                 return Remedy("", node_name, candidates[node_name], len(candidates))
         return Remedy(f"preemption: {unavailable_message(node_count, reasons)}", node_name="")
 
@@ -86,7 +86,7 @@ class DefaultPreemption(Plugin):
             node_name = cycle.nodes.nodes[row].name
             pods = [pod for pod in cycle.cluster.pods_on(node_name) if self.may_preempt(cycle, pod)]
             with trials.on(row) as trial:
-                found = _fewest_victims(cycle, trial, pods)
+                found = fewest_victims(cycle, trial, pods)
             if isinstance(found, Failure):
                 reasons.update(found.reasons)
             elif not found.pods:
@@ -101,7 +101,7 @@ class DefaultPreemption(Plugin):
             yield batch
 
 
-def _ineligibility(cycle: Cycle, resolvable: Mask) -> str | None:
+def ineligibility(cycle: Cycle, resolvable: Mask) -> str | None:
     pod, cluster = cycle.pod, cycle.cluster
     if not pod.may_preempt:
         return "preemptionPolicy=Never"
@@ -113,10 +113,12 @@ def _ineligibility(cycle: Cycle, resolvable: Mask) -> str | None:
             is_leaving = other.terminating and other.preempted and other.priority < pod.priority
             if is_leaving or other.uid in doomed:
                 return "a terminating pod on the nominated node"
+        if any(uid in cluster.placed for uid in doomed):
+            return "a terminating victim on another node"
     return None
 
 
-def _fewest_victims(cycle: Cycle, trial: Trial, pods: list[Pod]) -> Victims | Failure:
+def fewest_victims(cycle: Cycle, trial: Trial, pods: list[Pod]) -> Victims | Failure:
     """Remove them all, then put back each that still leaves room, the most protected first."""
     if not pods:
         return Victims(())
@@ -125,7 +127,7 @@ def _fewest_victims(cycle: Cycle, trial: Trial, pods: list[Pod]) -> Victims | Fa
     if failure := trial.failure():
         return failure
     pods.sort(key=lambda pod: (-pod.priority, pod.started_at or cycle.now))
-    violating = _budget_violators(cycle, pods)
+    violating = budget_violators(cycle, pods)
     victims = set()
     for pod in sorted(pods, key=lambda pod: pod.uid not in violating):
         trial.add(pod)
@@ -135,7 +137,7 @@ def _fewest_victims(cycle: Cycle, trial: Trial, pods: list[Pod]) -> Victims | Fa
     return Victims(tuple(pod for pod in pods if pod.uid in victims), len(victims & violating))
 
 
-def _budget_violators(cycle: Cycle, pods: list[Pod]) -> set[str]:
+def budget_violators(cycle: Cycle, pods: list[Pod]) -> set[str]:
     """The UIDs of the pods that would overspend a budget if all went, in this order."""
     spent: Counter[tuple[str, str]] = Counter()
     violating = set()
@@ -152,7 +154,7 @@ def _budget_violators(cycle: Cycle, pods: list[Pod]) -> set[str]:
     return violating
 
 
-def _without_hot_nodes(
+def without_hot_nodes(
     cycle: Cycle, candidates: dict[str, Victims], reasons: Counter[str]
 ) -> dict[str, Victims]:
     """No pod is deleted to clear a node that the load filter would then refuse."""
@@ -164,7 +166,7 @@ def _without_hot_nodes(
     return {name: victims for name, victims in candidates.items() if cool[row_of[name]]}
 
 
-def _harm(victims: Victims, now: float) -> tuple[float, ...]:
+def harm(victims: Victims, now: float) -> tuple[float, ...]:
     pods = victims.pods
     highest = max(pod.priority for pod in pods)
     return (

@@ -58,6 +58,15 @@ class InterPodAffinity(Plugin):
                 yield Refusal(occupied > refused, reason)
                 refused = occupied | refused
 
+    def rivals(self, cycle: Cycle) -> Iterator[tuple[str, Query]]:
+        """The pods that keep this one out of their domain, with that domain's key."""
+        for term in cycle.pod.pod_terms:
+            if term.repels and not term.weight:
+                yield term.topology_key, _sought_by(cycle, term)
+        for term in _terms_about(cycle):
+            if term.repels and not term.weight:
+                yield term.topology_key, Holding(term)
+
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
         pulls: list[tuple[PodTerm, Query]] = [
             (term, _sought_by(cycle, term)) for term in cycle.pod.pod_terms if term.weight

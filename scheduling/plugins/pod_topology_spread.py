@@ -11,7 +11,7 @@ from scheduling.constraints import Spread
 from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Pod, Refusal, Rows
 from scheduling.node_table import Domains
 from scheduling.plugins.taint_toleration import BARRING_EFFECTS
-from scheduling.pod_index import Selected
+from scheduling.pod_index import Query, Selected
 from scheduling.selectors import LabelSelector, Requirement
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -97,6 +97,12 @@ class PodTopologySpread(Plugin):
         return other.namespace == cycle.pod.namespace and any(
             each.selector.matches(other.labels) for each in self._constraints(cycle, required=True)
         )
+
+    def rivals(self, cycle: Cycle) -> Iterator[tuple[str, Query]]:
+        """The pods that count against this one in their domain, with that domain's key."""
+        namespaces = frozenset([cycle.pod.namespace])
+        for each in self._constraints(cycle, required=True):
+            yield each.topology_key, Selected(each.selector, namespaces, counts_terminating=False)
 
     def score(self, cycle: Cycle, rows: Rows) -> Floats | None:
         constraints = self._constraints(cycle, required=False)

@@ -119,6 +119,8 @@ def _layout_faults(layout: Layout) -> Iterator[_Fault]:
         yield "plugins.queueSort", "needs exactly one plugin; enable PrioritySort or QOSSort"
     elif len(sorters) > 1:
         yield "plugins.queueSort", f"takes one plugin, got {' and '.join(sorters)}; disable one"
+    if {"DefaultPreemption", "PreemptionToleration"} <= set(layout.at["postFilter"]):
+        yield "plugins.postFilter", "disable DefaultPreemption, or it takes the exempt pods"
     if not layout.at["bind"]:
         yield "plugins.bind", "needs at least one plugin; enable DefaultBinder"
 
