@@ -5,7 +5,7 @@ import pytest
 from tests.support.api_proxy import ApiProxy
 from tests.support.control_plane import collection_path
 from tests.support.installation import Installation, eventually
-from tests.support.kube_objects import HOSTNAME, node, pod
+from tests.support.kube_objects import HOSTNAME, anti_affinity, node, pod
 
 URGENT = {
     "apiVersion": "scheduling.k8s.io/v1",
@@ -165,3 +165,23 @@ def test_pods_placed_by_kube_scheduler_are_counted(loadline, cluster):
     assert "2 Insufficient cpu" in eventually(lambda: cluster.pending_message("second"))
     cluster.delete_pod("large")
     assert cluster.wait_for_binding("second") == "left"
+
+
+def test_victims_on_other_nodes_of_the_zone_are_deleted(loadline, cluster):
+    plugins = {
+        "disabled": [{"name": "DefaultPreemption"}],
+        "enabled": [{"name": "PreemptionToleration"}, {"name": "CrossNodePreemption"}],
+    }
+    profile = {"name": "crossing", "spec": {"plugins": {"postFilter": plugins}}}
+    assert loadline.api("POST", "profiles/", profile).status == 201
+    web = {"app": "web"}
+    for name in ("a", "b"):
+        cluster.create(node(name, labels={"zone": "one"}), pod(name, nodeName=name, labels=web))
+    wait_for_nodes(loadline, 2)
+
+    cluster.create(urgent("vip", schedulerName="crossing", affinity=anti_affinity(web, "zone")))
+    eventually(lambda: is_terminating(cluster, "a") and is_terminating(cluster, "b"))
+    nominated = nomination(cluster, "vip")
+    for name in ("a", "b"):
+        cluster.request("DELETE", f"/api/v1/namespaces/default/pods/{name}?gracePeriodSeconds=0")
+    eventually(lambda: cluster.pod("vip")["spec"].get("nodeName") == nominated)
