@@ -128,3 +128,13 @@ spec:
   pluginConfig:
     - name: NodeResourcesFit
       args: {scoringStrategy: {type: MostAllocated}}
+---
+apiVersion: loadline.dev/v1
+kind: Reservation
+metadata: {name: flash-sale}
+spec:
+  requests: {cpu: 1, memory: 2Gi}
+  owners: {namespaces: [shop], podSelector: {matchLabels: {app: flash-sale}}}
+  nodeSelector: {matchLabels: {pool: general}}
+  once: false
+  ttl: 7d

@@ -16,6 +16,7 @@ from console.policies.preview import reach_of
 from console.policies.store import current_policies
 from console.policies.visibility import visible_document, visible_documents
 from console.reports.holdings import requested_cores
+from console.reservations.status import reservation_status
 from scheduling.policy import Kind, PolicyError
 from scheduling.policy.errors import shown
 
@@ -179,6 +180,8 @@ def _document_json(document: Document) -> dict[str, Any]:
     spec, status = document.spec, {}
     if document.kind == "Tenant":
         status["requestedCores"] = requested_cores(spec.get("namespaces") or [])
+    if document.kind == "Reservation":
+        status = reservation_status(document)
     return {"name": document.name, "revision": document.revision, "spec": spec, "status": status}
 
 

@@ -62,9 +62,17 @@ def _selected_pods(record: Any, policies: PolicySet) -> Iterator[tuple[str, bool
             yield f"{facts[0]}/{name}", True
 
 
-# Only for kinds whose documents compete; any other answers through its `selects_pod`.
+def _owner_pods(reservation: Any, policies: PolicySet) -> Iterator[tuple[str, bool]]:
+    pods = Pod.objects.filter(ended_at=None)
+    for name, *facts in pods.values_list("name", "namespace", "labels", "workload"):
+        if reservation.is_for(*facts):
+            yield f"{facts[0]}/{name}", True
+
+
+# A kind that is not listed answers through its `selects_pod`.
 _FINDERS: dict[str, tuple[str, Any]] = {
     "Threshold": ("nodes", _threshold_nodes),
     "DeschedulePolicy": ("nodes", _deschedule_nodes),
     "QoSPolicy": ("pods", _qos_pods),
+    "Reservation": ("pods", _owner_pods),
 }

@@ -15,6 +15,7 @@ from console.policies.presentation import as_yaml, change_rows, setting_rows, va
 from console.policies.preview import reach_of
 from console.policies.profile_form import form_for
 from console.policies.visibility import visible_document, visible_documents
+from console.reservations.status import reservation_status
 from console.ui.lists import page_of
 from scheduling.policy import KINDS, Kind, PolicyError
 
@@ -33,6 +34,10 @@ def _page(request: HttpRequest, template: str, status: int = 200, **context: Any
     return render(request, f"policies/{template}.html", context, status=status)
 
 
+def _status_of(document: Document) -> dict[str, Any] | None:
+    return reservation_status(document) if document.kind == "Reservation" else None
+
+
 def _posted_number(request: HttpRequest, name: str) -> int:
     """0, which no revision has, for anything but a number."""
     text = request.POST.get(name, "")
@@ -46,7 +51,10 @@ def document_list(request: HttpRequest, plural: str) -> HttpResponse:
     documents = visible_documents(actor_of(request), kind).filter(name__icontains=query)
     page = page_of(request, documents)
     columns = [kind.settings[path] for path in kind.columns]
-    rows = [(each, [value_text(c, c.raw_in(each.spec)) for c in columns]) for each in page]
+    rows = [
+        (each, [value_text(c, c.raw_in(each.spec)) for c in columns], _status_of(each))
+        for each in page
+    ]
     deleted = Document.objects.filter(kind=kind.name).exclude(deleted_at=None)
     return _page(
         request,
@@ -72,6 +80,7 @@ def document_detail(request: HttpRequest, plural: str, name: str) -> HttpRespons
         settings=setting_rows(kind, document.spec),
         reach=reach_of(document.as_policy_document()),
         yaml=as_yaml(document),
+        document_status=_status_of(document),
     )
 
 

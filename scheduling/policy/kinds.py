@@ -19,6 +19,7 @@ from scheduling.policy.profile_fields import (
     PluginSets,
     SchedulerName,
 )
+from scheduling.policy.reservation import Reservation
 from scheduling.policy.selector_field import Selector
 from scheduling.policy.tenant import QOS_CLASSES as QOS_CLASSES
 from scheduling.policy.tenant import Tenant as Tenant
@@ -283,6 +284,15 @@ _KINDS = (
         summary="Which pods may be moved, how many, and for what besides load.",
         icon="evict",
         columns=("nodeSelector", "drainBelow", "violations", "caps.perHour", "priority"),
+    ),
+    Kind(
+        Reservation,
+        plural="reservations",
+        title="reservation",
+        title_plural="Reservations",
+        summary="Room on a node, held for pods that have yet to come.",
+        icon="pod",
+        columns=("requests", "owners.namespaces", "owners.podSelector", "once"),
     ),
 )
 KINDS = {kind.name: kind for kind in _KINDS}

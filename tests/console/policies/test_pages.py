@@ -24,8 +24,12 @@ def filled(browser, url, **typed):
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_a_document_of_each_kind_is_created_shown_and_deleted(browser, kind):
     root = f"/policies/{kind.plural}/"
-    browser.post(f"{root}_new/", filled(browser, f"{root}_new/", name="new", reason="<b>why"))
-    assert current_policies().find(kind.name, "new") == kind.record("new", 1)
+    typed, values = {"name": "new", "reason": "<b>why"}, {}
+    if kind.name == "Reservation":
+        typed |= {"requests": "cpu=2", "owners_namespaces": "shop"}
+        values = {"requests": (("cpu", 2000),), "namespaces": ("shop",)}
+    browser.post(f"{root}_new/", filled(browser, f"{root}_new/", **typed))
+    assert current_policies().find(kind.name, "new") == kind.record("new", 1, **values)
     for page in ("", "new/", "new/edit/", "new/delete/"):
         assert browser.get(root + page).status_code == 200
     assert "&lt;b&gt;why" in browser.get(f"{root}new/history/").text

@@ -1,0 +1,1 @@
+"""Keeps reservations placed, and their status stored."""

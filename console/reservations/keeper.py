@@ -1,0 +1,58 @@
+"""The leader's loop over reservations."""
+
+import time
+
+from console.policies.models import Document
+from console.reservations.models import Placement
+from console.reservations.status import booking_of, hold_id_of
+from console.runtime.controllers import Leadership
+from scheduling.reservations import Booking, Reservations, Status
+
+_PASS_SECONDS = 0.5
+
+
+class Keeper:
+    """Serves one term. A status that could not be stored is stored by a later pass."""
+
+    def __init__(self, leader: Leadership) -> None:
+        self._leader = leader
+        self._reservations: Reservations | None = None
+        self._stored: dict[str, Status] = {}
+        # By document ID.
+        self._bookings: dict[int, Booking] = {}
+        self._is_idle = False
+        self._pass_at = 0.0
+
+    def resume(self) -> None:
+        self._run_pass()
+
+    def work(self) -> None:
+        if time.monotonic() >= self._pass_at:
+            self._pass_at = time.monotonic() + _PASS_SECONDS
+            self._run_pass()
+
+    def _run_pass(self) -> None:
+        if self._reservations is None:
+            self._stored = {row.hold_id: row.status for row in Placement.objects.all()}
+            self._reservations = Reservations(self._stored)
+        self._read_bookings()
+        reservations, bookings = self._reservations, list(self._bookings.values())
+        if self._is_idle and not bookings:
+            return
+        self._is_idle = False
+        statuses = self._leader.ask(lambda core, now: reservations.reconcile(core, bookings, now))
+        for document_id, (hold_id, _, _) in self._bookings.items():
+            if (status := statuses[hold_id]) != self._stored.get(hold_id):
+                fields = {"hold_id": hold_id, **status._asdict()}
+                Placement.objects.update_or_create(document_id=document_id, defaults=fields)
+        self._stored, self._is_idle = statuses, not bookings
+
+    def _read_bookings(self) -> None:
+        """Only a changed document is parsed again."""
+        bookings = {}
+        for document in Document.objects.live().filter(kind="Reservation"):
+            known = self._bookings.get(document.pk)
+            if known is None or known.hold_id != hold_id_of(document.pk, document.revision):
+                known = booking_of(document)
+            bookings[document.pk] = known
+        self._bookings = bookings
