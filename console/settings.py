@@ -52,6 +52,7 @@ INSTALLED_APPS = [
     "console.descheduling",
     "console.reservations",
     "console.sources",
+    "console.tenants",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

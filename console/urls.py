@@ -19,6 +19,7 @@ _APPS = [
     "webhook",
     "evictions",
     "descheduling",
+    "tenants",
     "policies",
 ]
 _MODULES = [import_module(f"console.{app}.urls") for app in _APPS]

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from scheduling.cgroup_classes import granted_standing
 from scheduling.cgroup_controls import Controls, kept_limits, policy_controls
 from scheduling.cgroup_cpusets import Cpusets, plan_cpusets
-from scheduling.classes import Standing, classify
+from scheduling.classes import Standing
 from scheduling.numa import format_cpu_list
 from scheduling.policy import PolicySet, QoSPolicy, Threshold
 from scheduling.policy.kinds import DEFAULT_SCHEDULER_NAME
@@ -59,9 +60,15 @@ class PodIntent:
     cgroup_uid: str | None = None
     # Why the pinning that the pod claims is not carried out.
     pinning_fault: str | None = None
+    # Why it does not get the class that it claims.
+    class_fault: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        optional = {"cgroupUid": self.cgroup_uid, "pinningFault": self.pinning_fault}
+        optional = {
+            "cgroupUid": self.cgroup_uid,
+            "pinningFault": self.pinning_fault,
+            "classFault": self.class_fault,
+        }
         return {
             "namespace": self.pod.namespace,
             "name": self.pod.name,
@@ -91,12 +98,13 @@ class NodePlan:
 
 def plan_node(policies: PolicySet, node: NodeShape, pods: Sequence[PodOnNode]) -> NodePlan:
     """Pods for which nothing is wanted are left out."""
-    managed = [
-        (pod, standing)
-        for pod in pods
-        if (standing := classify(policies, pod, node.labels)).qos_class
-        or not _RECLAIMED.isdisjoint(pod.requests)
-    ]
+    managed, class_faults = [], {}
+    for pod in pods:
+        standing, class_fault = granted_standing(policies, pod, node.labels)
+        if class_fault:
+            class_faults[pod.uid] = class_fault
+        if standing.qos_class or class_fault or not _RECLAIMED.isdisjoint(pod.requests):
+            managed.append((pod, standing))
     hashes = _static_hashes(pods)
     if policies.mode != "enforce":
         limited = (
@@ -115,10 +123,10 @@ def plan_node(policies: PolicySet, node: NodeShape, pods: Sequence[PodOnNode]) -
             | policy_controls(pod, standing, node.memory_allocatable_bytes)
             | cpusets.controls.get(pod.uid, {})
         )
-        fault = cpusets.faults.get(pod.uid)
-        if controls or fault:
+        faults = cpusets.faults.get(pod.uid), class_faults.get(pod.uid)
+        if controls or any(faults):
             cgroup_uid = hashes.get(pod.uid)
-            intents.append(PodIntent(pod, standing, standing.policy, controls, cgroup_uid, fault))
+            intents.append(PodIntent(pod, standing, standing.policy, controls, cgroup_uid, *faults))
     threshold = policies.threshold_for(node.labels)
     settings = _settings(threshold, cpusets)
     source = threshold if "suppress" in settings else None

@@ -19,6 +19,7 @@ _CONTROLS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "cpuIdle": ("Idle CPU only", lambda _: ""),
     "cpuLimitMilli": ("CPU limit", lambda milli: f"{cores(milli)} CPU"),
     "cpuBurstPercent": ("CPU burst", "{}%".format),
+    "class": ("QoS class", str),
     "cpus": ("CPUs", str),
     "mems": ("Memory zones", str),
     "memoryLimitBytes": ("Memory limit", size),
@@ -108,6 +109,8 @@ def _rows(config: NodeConfig, entry: Mapping[str, Any], states: Mapping[str, _Ro
     ]
     if fault := entry.get("pinningFault"):
         rows.insert(0, _row("cpus", None, {"reason": f"Its pinning is ignored. {fault}"}))
+    if fault := entry.get("classFault"):
+        rows.insert(0, _row("class", None, {"reason": fault}))
     return rows
 
 

@@ -77,9 +77,18 @@ spec:
 ---
 apiVersion: loadline.dev/v1
 kind: Tenant
+metadata: {name: retail}
+spec:
+  quota: {min: {cpu: "560", memory: 2200Gi}, max: {cpu: "640"}}
+---
+apiVersion: loadline.dev/v1
+kind: Tenant
 metadata: {name: shop}
 spec:
   namespaces: [shop, shop-jobs]
+  parent: retail
+  weight: 3
+  quota: {min: {cpu: "480", memory: 1800Gi}}  # More than it requests, so it lends.
   defaultQoSPolicy: web
 ---
 apiVersion: loadline.dev/v1
@@ -87,12 +96,16 @@ kind: Tenant
 metadata: {name: analytics}
 spec:
   namespaces: [analytics]
+  parent: retail
+  quota: {min: {cpu: "80", memory: 400Gi}, max: {cpu: "200"}}  # It borrows.
 ---
 apiVersion: loadline.dev/v1
 kind: Tenant
 metadata: {name: media}
 spec:
   namespaces: [media]
+  quota: {min: {cpu: "100", memory: 256Gi}, max: {cpu: "120"}}
+  allowedClasses: [LS, BE]
 ---
 apiVersion: loadline.dev/v1
 kind: SchedulerProfile

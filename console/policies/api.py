@@ -1,6 +1,7 @@
 """REST routes for policy documents and the mode."""
 
 import re
+from functools import cached_property
 from typing import Any
 
 from rest_framework.exceptions import ParseError, ValidationError
@@ -17,6 +18,7 @@ from console.policies.store import current_policies
 from console.policies.visibility import visible_document, visible_documents
 from console.reports.holdings import requested_cores
 from console.reservations.status import reservation_status
+from console.tenants.tree import Tree
 from scheduling.policy import Kind, PolicyError
 from scheduling.policy.errors import shown
 
@@ -98,10 +100,32 @@ class KindView(_PolicyView):
     def answer(self, saved: services.Saved) -> Response:
         document = saved.document
         if not self.dry_run:
-            return _tagged(document, status=201 if saved.created else 200)
+            return self.tagged(document, status=201 if saved.created else 200)
         changes = changes_between(self.kind, saved.previous_spec or {}, document.spec)
         action = "create" if saved.created else "update" if saved.changed else "none"
-        return _preview(document, action, [each.as_json() for each in changes])
+        return self.preview(document, action, [each.as_json() for each in changes])
+
+    def document_json(self, document: Document) -> dict[str, Any]:
+        name, spec, status = document.name, document.spec, {}
+        if document.kind == "Tenant":
+            cores = requested_cores(spec.get("namespaces") or [])
+            status = {"requestedCores": cores, **self._tree.status(name)}
+        if document.kind == "Reservation":
+            status = reservation_status(document)
+        return {"name": name, "revision": document.revision, "spec": spec, "status": status}
+
+    def tagged(self, document: Document, status: int = 200) -> Response:
+        headers = {"ETag": f'"{document.revision}"'}
+        return Response(self.document_json(document), status, headers=headers)
+
+    def preview(self, document: Document, action: str, diff: list[dict[str, Any]]) -> Response:
+        reach = reach_of(document.as_policy_document()).as_json()
+        preview = {"dryRun": True, "action": action, "diff": diff, **reach}
+        return Response(self.document_json(document) | preview)
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return Tree(self.actor)
 
 
 class ListView(KindView):
@@ -109,7 +133,7 @@ class ListView(KindView):
 
     def get(self, request: Request) -> Response:
         """List the documents, by name."""
-        return self.paginated(visible_documents(self.actor, self.kind), _document_json)
+        return self.paginated(visible_documents(self.actor, self.kind), self.document_json)
 
     def post(self, request: Request) -> Response:
         """Create a document. A name that is taken gets 409."""
@@ -122,7 +146,7 @@ class DocumentView(KindView):
 
     def get(self, request: Request, name: str) -> Response:
         """One document. Its ETag is its revision."""
-        return _tagged(visible_document(self.actor, self.kind, name))
+        return self.tagged(visible_document(self.actor, self.kind, name))
 
     def put(self, request: Request, name: str) -> Response:
         """Create or replace a document. An unchanged spec makes no revision."""
@@ -141,7 +165,7 @@ class DocumentView(KindView):
             expected_revision=self.expected_revision(),
             dry_run=self.dry_run,
         )
-        return _preview(document, "delete", []) if self.dry_run else Response(status=204)
+        return self.preview(document, "delete", []) if self.dry_run else Response(status=204)
 
     def _body_for(self, name: str) -> dict[str, Any]:
         # What GET returned may be sent back whole.
@@ -174,25 +198,6 @@ class RollbackView(KindView):
             dry_run=self.dry_run,
         )
         return self.answer(saved)
-
-
-def _document_json(document: Document) -> dict[str, Any]:
-    spec, status = document.spec, {}
-    if document.kind == "Tenant":
-        status["requestedCores"] = requested_cores(spec.get("namespaces") or [])
-    if document.kind == "Reservation":
-        status = reservation_status(document)
-    return {"name": document.name, "revision": document.revision, "spec": spec, "status": status}
-
-
-def _tagged(document: Document, status: int = 200) -> Response:
-    return Response(_document_json(document), status, headers={"ETag": f'"{document.revision}"'})
-
-
-def _preview(document: Document, action: str, diff: list[dict[str, Any]]) -> Response:
-    reach = reach_of(document.as_policy_document()).as_json()
-    preview = {"dryRun": True, "action": action, "diff": diff, **reach}
-    return Response(_document_json(document) | preview)
 
 
 def _revision_json(revision: Revision) -> dict[str, Any]:

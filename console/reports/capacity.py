@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from console.policies.models import Revision
+from console.policies.store import current_policies
 from console.reports.holdings import requested_levels
+from console.tenants.tree import namespaces_under
 from console.usage.models import DAY, HOUR
 from console.usage.report import Floats
 from console.usage.slots import SLOT_SECONDS, USE, mean_use, measured_seconds, measured_span
 from console.usage.workloads import WHOLE_NAMESPACE, fold_small_backlog, read_slots
-from scheduling.policy import Tenant
+from scheduling.policy import PolicyDocument, Tenant
 
 MEASURES = ("guaranteed", "requested", "used", "borrowed", "lent")
 FIGURES = (
@@ -35,14 +38,18 @@ def capacity_report(tenant: Tenant, start: float, end: float, now: float) -> dic
     step = next(s for s in _SERIES_STEPS_SECONDS if (end - start) / s <= _MAX_SERIES_POINTS)
     # Every step divides a day, so these edges hold the days' edges too.
     edges = _edges(start, end, step)
+    namespaces = namespaces_under(current_policies(), tenant.name)
+    revised_at, guarantees = _guarantees(tenant)
+    times, requested = requested_levels(namespaces, np.union1d(edges, revised_at.clip(start, end)))
     timeline = _Timeline(
-        *requested_levels(tenant.namespaces, edges),
-        _guarantee(tenant),
-        *read_slots(tenant.namespaces, WHOLE_NAMESPACE, start, end),
+        times,
+        requested,
+        guarantees[revised_at.searchsorted(times[:-1], "right")],
+        *read_slots(namespaces, WHOLE_NAMESPACE, start, end),
     )
     return {
         "tenant": tenant.name,
-        "namespaces": list(tenant.namespaces),
+        "namespaces": namespaces,
         **timeline.figures(start, end),
         "days": [timeline.figures(*day) for day in pairwise(_edges(start, end, DAY).tolist())],
         "step": step,
@@ -50,9 +57,21 @@ def capacity_report(tenant: Tenant, start: float, end: float, now: float) -> dic
     }
 
 
-def _guarantee(tenant: Tenant) -> Floats:
-    """Return a tenant's guaranteed millicores and bytes: none, as a tenant has no quota."""
-    return np.zeros(2)
+def _guarantees(tenant: Tenant) -> tuple[Floats, Floats]:
+    """Return when each revision was saved, and the millicores and bytes that were guaranteed.
+
+    Those have one row more: the first is for the time before the tenant existed.
+    """
+    revisions = Revision.objects.filter(
+        document__kind="Tenant", document__name=tenant.name, document__deleted_at=None
+    )
+    times, levels = [], [(0, 0)]
+    for each in revisions.order_by("number"):
+        quota = dict(PolicyDocument("Tenant", tenant.name, each.spec).build().quota_min)
+        times.append(each.created_at)
+        levels.append((quota.get("cpu", 0), quota.get("memory", 0)))
+    # Web processes' clocks may differ, but revisions took effect in their order.
+    return np.maximum.accumulate(np.array(times, np.float64)), np.array(levels, np.float64)
 
 
 def _edges(start: float, end: float, step: int) -> Floats:
@@ -67,21 +86,21 @@ def _rounded(values: Floats) -> list[float | None]:
 class _Timeline:
     change_times: Floats
     requested: Floats
-    guarantee: Floats
+    guaranteed: Floats
     slot_times: Floats
     slots: Floats
 
     def figures(self, start: float, end: float) -> dict[str, Any]:
-        seconds, requested = self._requests(start, end)
+        seconds, requested, guaranteed = self._levels(start, end)
         slots, shares = self._usage(start, end)
         measured = measured_seconds(slots)
         seconds_with_data = shares @ measured
         integrals = [
-            self.guarantee * (end - start),
+            seconds @ guaranteed,
             seconds @ requested,
             np.where(seconds_with_data > 0, shares @ slots[:, USE], np.nan),
-            seconds @ np.maximum(requested - self.guarantee, 0),
-            seconds @ np.maximum(self.guarantee - requested, 0),
+            seconds @ np.maximum(requested - guaranteed, 0),
+            seconds @ np.maximum(guaranteed - requested, 0),
         ]
         p99s = np.full(2, np.nan)
         for resource, means in enumerate(mean_use(slots, measured).T):
@@ -97,16 +116,17 @@ class _Timeline:
         return {"from": start, "to": end, **dict(zip(FIGURES, _rounded(values), strict=True))}
 
     def point(self, start: float, end: float) -> dict[str, Any]:
-        seconds, requested = self._requests(start, end)
+        seconds, requested, _ = self._levels(start, end)
         slots, shares = self._usage(start, end)
         used = mean_use((shares @ slots)[None], (shares @ measured_seconds(slots))[None])[0]
         values = (np.array([seconds @ requested / (end - start), used]) / _UNITS).ravel()
         return {"time": start, **dict(zip(SERIES_FIGURES, _rounded(values), strict=True))}
 
-    def _requests(self, start: float, end: float) -> tuple[Floats, Floats]:
-        """Return how long each level of requests lasted, and the levels."""
+    def _levels(self, start: float, end: float) -> tuple[Floats, Floats, Floats]:
+        """Return how long each step lasted, and what was requested and guaranteed in it."""
         first, last = self.change_times.searchsorted([start, end])
-        return np.diff(self.change_times[first : last + 1]), self.requested[first:last]
+        seconds = np.diff(self.change_times[first : last + 1])
+        return seconds, self.requested[first:last], self.guaranteed[first:last]
 
     def _usage(self, start: float, end: float) -> tuple[Floats, Floats]:
         """Return the slots measured in a period, and the share of each that lies inside it."""

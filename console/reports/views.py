@@ -6,19 +6,19 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.core.exceptions import ValidationError
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from console.accounts.access import Actor, Permission, actor_of, page_requires
+from console.accounts.access import Permission, actor_of, page_requires
 from console.api.views import ApiView
-from console.policies.store import current_policies
 from console.reports.capacity import FIGURES, MEASURES, SERIES_FIGURES, capacity_report
 from console.reports.export import csv_response
 from console.reports.holdings import requests_by_namespace
 from console.reports.period import iso_time, parse_period
+from console.tenants.tree import Tree, namespaces_under
 from console.ui import charts
 from console.ui.lists import page_of
 from console.usage.schemas import NUMBER_OR_NULL, TIME, array_of, object_of
@@ -37,18 +37,6 @@ _SCHEMA = object_of(
         ),
     }
 )
-
-
-def _visible_tenants(actor: Actor) -> list[Tenant]:
-    sees_all = actor.can(Permission.READ_CLUSTER)
-    return [each for each in current_policies().tenants if sees_all or each.name == actor.tenant]
-
-
-def _tenant_or_404(actor: Actor, name: str) -> Tenant:
-    for tenant in _visible_tenants(actor):
-        if tenant.name == name:
-            return tenant
-    raise Http404("There is no tenant of that name.")
 
 
 def _requested_report(tenant: Tenant, request: HttpRequest | Request) -> dict[str, Any]:
@@ -72,17 +60,19 @@ class CapacityReportView(ApiView):
         responses={(200, "application/json"): _SCHEMA, (200, "text/csv"): {"type": "string"}},
     )
     def get(self, request: Request, name: str) -> HttpResponse:
-        report = _requested_report(_tenant_or_404(self.actor, name), request)
+        report = _requested_report(Tree(self.actor).tenant(name), request)
         return csv_response(report) if request.GET.get("format") == "csv" else Response(report)
 
 
 @page_requires(Permission.READ_OWN)
 def report_list(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
-    page = page_of(request, sorted(_visible_tenants(actor), key=lambda tenant: tenant.name))
-    held = requests_by_namespace([name for tenant in page for name in tenant.namespaces])
+    tree = Tree(actor)
+    page = page_of(request, sorted((each for each, _ in tree.rows), key=lambda each: each.name))
+    covered = {tenant.name: namespaces_under(tree.policies, tenant.name) for tenant in page}
+    held = requests_by_namespace({name for names in covered.values() for name in names})
     rows = [
-        (tenant, *(sum(held[n][i] for n in tenant.namespaces if n in held) for i in range(2)))
+        (tenant, *(sum(held[n][i] for n in covered[tenant.name] if n in held) for i in range(2)))
         for tenant in page
     ]
     context = {"page": page, "rows": rows, "can_add": actor.can(Permission.EDIT_POLICY)}
@@ -91,8 +81,10 @@ def report_list(request: HttpRequest) -> HttpResponse:
 
 @page_requires(Permission.READ_OWN)
 def capacity_page(request: HttpRequest, name: str) -> HttpResponse:
-    tenant = _tenant_or_404(actor_of(request), name)
+    tree = Tree(actor_of(request))
+    tenant = tree.tenant(name)
     context: dict[str, Any] = {"tenant": tenant, "presets": _presets(request)}
+    context["namespaces"] = namespaces_under(tree.policies, name)
     try:
         report = _requested_report(tenant, request)
     except ValidationError as error:

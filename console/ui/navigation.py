@@ -33,6 +33,7 @@ _ENTRIES = (
     _Entry("Cluster", "Pods", "pod", _OWN, "pod-list"),
     _Entry("Cluster", "Descheduling", "move", _OWN, "descheduling"),
     _Entry("Cluster", "Evictions", "evict", _OWN, "eviction-list"),
+    _Entry("Cluster", "Quotas", "tenant", _OWN, "tenant-tree"),
     _Entry("Cluster", "Capacity reports", "report", _OWN, "report-list"),
     *(
         _Entry("Policy", k.title_plural, k.icon, read_permission(k), "document-list", (k.plural,))

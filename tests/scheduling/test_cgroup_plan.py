@@ -163,3 +163,21 @@ def test_a_static_pod_goes_by_its_hash_unless_another_claims_it_too():
     assert "cgroupUid" not in plan(static, other)["pods"]["static"]
     by_uid = pod("a", "BE", annotations={STATIC_POD_HASH: "01234567-89ab-cdef-0123-456789abcdef"})
     assert "cgroupUid" not in plan(by_uid)["pods"]["a"]
+
+
+@pytest.mark.parametrize("labelled", ["LSE", "LS"])
+@pytest.mark.parametrize(("allowed", "is_granted"), [(("LS", "LSE"), True), (("LS", "BE"), False)])
+def test_a_class_that_the_tenant_may_not_use_brings_no_privilege(labelled, allowed, is_granted):
+    policies = PolicySet(
+        mode="enforce",
+        qos_policies=(QoSPolicy(qos_class="LSE", cpu_weight=900),),
+        tenants=(
+            Tenant(name="top", allowed_classes=allowed),
+            Tenant(namespaces=("shop",), parent="top"),
+        ),
+    )
+    result = plan_node(policies, NODE, [pinned("a", labelled, "0-1")]).to_json()
+    entry = result["pods"]["a"]
+    assert bool(entry["controls"]) == is_granted
+    assert ("may not use class LSE" in entry.get("classFault", "")) != is_granted
+    assert ("exclusiveCpus" in result["settings"]) == (is_granted and labelled == "LSE")

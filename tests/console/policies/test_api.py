@@ -101,7 +101,7 @@ def test_documents_stay_consistent_with_each_other(api):
     shop = {"spec": {"namespaces": ["shop"], "defaultQoSPolicy": "web"}}
     assert "create it first" in api.put("/api/v1/tenants/shop/", shop).text
     api.post("/api/v1/qos-policies/", {"name": "web"})
-    assert api.put("/api/v1/tenants/shop/", shop).json()["status"] == {"requestedCores": 0}
+    assert api.put("/api/v1/tenants/shop/", shop).json()["status"]["requestedCores"] == 0
     assert "tenant shop already has shop" in api.put("/api/v1/tenants/other/", shop).text
     assert api.delete("/api/v1/qos-policies/web/").status_code == 409
     assert api.delete("/api/v1/tenants/shop/").status_code == 204

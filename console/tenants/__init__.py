@@ -1,0 +1,1 @@
+"""The tenant tree, its queues, and whether more pods would fit."""

@@ -1,0 +1,45 @@
+"""The leader's figures of each tenant, kept in the database for pages and REST to read."""
+
+from typing import Any
+
+from console.tenants.models import NO_TENANT, TenantState
+from scheduling.queue import Entry
+from scheduling.scheduler import Scheduler
+
+MEASURES = ("guaranteed", "ceiling", "used", "borrowed", "lent")
+
+States = dict[str, dict[str, Any]]
+
+
+def observe(scheduler: Scheduler, now: float) -> States:
+    cluster = scheduler.cluster
+    allocatable = {name: int(column.sum()) for name, column in cluster.nodes.allocatable.items()}
+    states: States = {NO_TENANT: {"allocatable": allocatable}}
+    for tenant in cluster.policies.tenants:
+        figures = cluster.quotas.figures(tenant.name)
+        states[tenant.name] = {measure: dict(getattr(figures, measure)) for measure in MEASURES}
+    for name, entries in scheduler.queue.by_tenant().items():
+        waiting = [each for each in entries if each.pod.uid not in cluster.placed]
+        if waiting and name in states:
+            states[name]["queue"] = {"length": len(waiting), "head": _head(waiting[0])}
+    return states
+
+
+def publish(states: States) -> None:
+    stored = dict(TenantState.objects.values_list("name", "state"))
+    changed = [
+        TenantState(name=name, state=state)
+        for name, state in states.items()
+        if stored.get(name) != state
+    ]
+    TenantState.objects.bulk_create(
+        changed, update_conflicts=True, unique_fields=["name"], update_fields=["state"]
+    )
+    if gone := stored.keys() - states.keys():
+        TenantState.objects.filter(name__in=gone).delete()
+
+
+def _head(entry: Entry) -> dict[str, Any]:
+    pod = entry.pod
+    reason = entry.reported[0] or "It waits for its turn."
+    return {"namespace": pod.namespace, "name": pod.name, "since": pod.created_at, "reason": reason}
