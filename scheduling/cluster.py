@@ -5,6 +5,7 @@ from typing import Any
 
 from scheduling.changes import Change
 from scheduling.constraints import PodTerm
+from scheduling.gangs.index import Gangs
 from scheduling.grouping import discard
 from scheduling.holds import HOLD, Holds
 from scheduling.kinds import KINDS
@@ -13,6 +14,7 @@ from scheduling.node import Node
 from scheduling.node_table import NodeTable
 from scheduling.nominations import Nominations
 from scheduling.numa.pinning import RESOURCE_STATUS
+from scheduling.numa.shapes import ShapeTable
 from scheduling.numa.table import ZoneTable
 from scheduling.offer_table import OfferTable
 from scheduling.pod import Pod
@@ -38,6 +40,7 @@ class Cluster:
         self.objects: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self._objects_by_namespace: dict[tuple[str, str], dict[str, Any]] = {}
         self.nominations = Nominations()
+        self.gangs = Gangs(self.objects["PodGroup"], self.placed)
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
         self.index = PodIndex(self.nodes, self.placed)
         self.load = LoadTable(self.nodes, self._pods_by_node)
@@ -46,6 +49,7 @@ class Cluster:
         )
         self.holds = Holds(self.nodes, self.load)
         self.quotas = Quotas(self)
+        self.zone_shapes = ShapeTable(self)
         self.offers = OfferTable(self)
         self.storage = Storage(self.nodes, self.objects, self.index, self._pods_by_node)
         # Each Service's selector, under its namespace and one of the labels that it asks for.
@@ -78,7 +82,9 @@ class Cluster:
         return [
             each
             for each in self.nominations.on(node_name)
-            if each.uid != pod.uid and each.uid not in self.placed and self.quotas.is_ahead(each, pod)
+            if each.uid != pod.uid
+            and each.uid not in self.placed
+            and self.quotas.is_ahead(each, pod)
         ]
 
     def requested(self, node_name: str) -> tuple[int, int, int]:
@@ -154,6 +160,13 @@ class Cluster:
             objects[key] = self._objects_by_namespace.setdefault(scope, {})[key] = parsed
         if kind == "Namespace":
             self._namespaces_by_selector.clear()
+        elif kind == "NodeResourceTopology" and key in self.nodes.row_of:
+            self.nodes.touch(self.nodes.row_of[key])
+        elif kind == "PodGroup":
+            if old and parsed and old.terms == parsed.terms:
+                # Only its status, which Loadline writes itself.
+                return Change.NONE
+            self.gangs.terms_changed(key)
         elif kind == "Service":
             for label in _first_label(old):
                 discard(self._services_by_label, (scope[1], label), key)
@@ -168,6 +181,7 @@ class Cluster:
         if old == pod:
             return Change.NONE
         self.pods[pod.uid] = pod
+        self.gangs.pod_changed(old, pod)
         self._changed_pods[pod.uid] = (pod, False)
         if pod.node_name:
             self.zones.withdraw(pod.uid, pod.node_name)
@@ -196,6 +210,7 @@ class Cluster:
     def remove_pod(self, uid: str) -> Change:
         if uid not in self.pods:
             return Change.NONE
+        self.gangs.pod_changed(self.pods[uid], None)
         self._changed_pods[uid] = (self.pods.pop(uid), True)
         return self.nominations.forget(uid) | self.unplace(uid)
 

@@ -5,9 +5,13 @@ from typing import Any, NamedTuple
 
 from scheduling.budgets import parse_budget
 from scheduling.changes import Change
+from scheduling.gangs.terms import POD_GROUPS_API, parse_pod_group
+from scheduling.network import parse_app_group, parse_network_topology
 from scheduling.node import parse_node
+from scheduling.numa.reports import parse_report
 from scheduling.pod import parse_pod, pod_uid
 from scheduling.priority_classes import parse_priority_class
+from scheduling.quota.elastic import parse_elastic_quota
 from scheduling.raw import Raw
 from scheduling.selectors import LabelSelector
 from scheduling.storage import objects as storage
@@ -52,6 +56,12 @@ KINDS = {
     "PriorityClass": Kind(
         "/apis/scheduling.k8s.io/v1/priorityclasses", parse_priority_class, Change.ANY
     ),
+    "ElasticQuota": Kind(
+        "/apis/scheduling.x-k8s.io/v1alpha1/elasticquotas",
+        parse_elastic_quota,
+        namespaced=True,
+        optional=True,
+    ),
     "PersistentVolume": Kind("/api/v1/persistentvolumes", storage.parse_volume, Change.STORAGE),
     "PersistentVolumeClaim": Kind(
         "/api/v1/persistentvolumeclaims", storage.parse_claim, Change.STORAGE, True
@@ -64,6 +74,24 @@ KINDS = {
     ),
     "VolumeAttachment": Kind(
         f"{_STORAGE_API}/volumeattachments", storage.parse_attachment, Change.STORAGE
+    ),
+    "NodeResourceTopology": Kind(
+        "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies", parse_report, optional=True
+    ),
+    "AppGroup": Kind(
+        "/apis/appgroup.diktyo.x-k8s.io/v1alpha1/appgroups",
+        parse_app_group,
+        namespaced=True,
+        optional=True,
+    ),
+    "NetworkTopology": Kind(
+        "/apis/networktopology.diktyo.x-k8s.io/v1alpha1/networktopologies",
+        parse_network_topology,
+        namespaced=True,
+        optional=True,
+    ),
+    "PodGroup": Kind(
+        f"{POD_GROUPS_API}/podgroups", parse_pod_group, namespaced=True, optional=True
     ),
 }
 WATCHED = {name: kind.path for name, kind in KINDS.items()}

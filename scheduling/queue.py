@@ -147,6 +147,10 @@ class SchedulingQueue:
             self._take_out(entry)
         return entry
 
+    def take(self, entry: Entry) -> None:
+        """As `pop`, for a pod that is placed out of its turn."""
+        self._take_out(entry)
+
     def park(self, entry: Entry, wakes_on: Change, now: float, retry_at: float = math.inf) -> None:
         self._count_failure(entry, now)
         entry.wakes_on = wakes_on

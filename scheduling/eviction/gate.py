@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduling.budgets import Budget
 from scheduling.cluster import Cluster
 from scheduling.eviction.rules import Rules
+from scheduling.gangs.terms import gang_key
 from scheduling.pod import Pod
 
 # Loadline's own, then the descheduler's and Koordinator's. None stands for any value.
@@ -43,6 +44,8 @@ class Surroundings(NamedTuple):
 
     budgets: Mapping[str, tuple[Budget, ...]]
     ready_replicas: Mapping[_Key, int]
+    # By gang, how many members it has above its minimum.
+    spare_members: Mapping[str, int] = {}
 
     @classmethod
     def of(cls, cluster: Cluster, candidates: Iterable[Pod], rules: Rules) -> "Surroundings":
@@ -50,7 +53,8 @@ class Surroundings(NamedTuple):
         budgets = {n: tuple(cluster.objects_in("PodDisruptionBudget", n)) for n in namespaces}
         counted = cluster.placed.values() if namespaces and rules.protect_only_replica else ()
         ready = (pod for pod in counted if pod.ready and not pod.terminating)
-        return cls(budgets, Counter((pod.namespace, pod.workload) for pod in ready))
+        spare = {gang.key: cluster.gangs.spare_members(gang) for gang in cluster.gangs}
+        return cls(budgets, Counter((pod.namespace, pod.workload) for pod in ready), spare)
 
 
 class Gate:
@@ -73,6 +77,7 @@ class Gate:
         self._now = now
         self._budgets = surroundings.budgets
         self._ready_replicas = Counter(surroundings.ready_replicas)
+        self._spare_members = Counter(surroundings.spare_members)
         self._disruptions: Counter[_Key] = Counter()
         self._gone: set[str] = set()
         self._counts: Counter[tuple[str, str]] = Counter()
@@ -106,6 +111,7 @@ class Gate:
         self._gone.add(pod.uid)
         self._count(PastEviction(self._now, pod.node_name, pod.namespace, pod.workload))
         self._ready_replicas[pod.namespace, pod.workload] -= pod.ready
+        self._spare_members[gang_key(pod)] -= 1
         for budget in self._budgets_of(pod):
             self._disruptions[pod.namespace, budget.name] += _draws_on(pod, budget)
 
@@ -142,6 +148,9 @@ class Gate:
         if rules.protect_only_replica and ready - pod.ready < 1:
             message = f"{pod.workload} has no other Ready replica."
             return Verdict(False, "only-replica", message, {"readyReplicas": ready})
+        if rules.protect_gang_minimum and (gang := gang_key(pod)) and self._spare_members[gang] < 1:
+            message = f"Its gang {gang} would fall below its minimum."
+            return Verdict(False, "gang", message, {"gang": gang})
         return None
 
     def _budgets_of(self, pod: Pod) -> list[Budget]:

@@ -18,6 +18,7 @@ class Rules:
     protect_local_storage: bool = True
     protect_system_critical: bool = True
     protect_only_replica: bool = True
+    protect_gang_minimum: bool = True
     excluded_namespaces: frozenset[str] = frozenset()
     # The span of the next three caps.
     cap_window_seconds: float = 300
@@ -51,6 +52,7 @@ PRESSURE_RULES = Rules(
     protect_ownerless=False,
     protect_local_storage=False,
     protect_only_replica=False,
+    protect_gang_minimum=False,
     cap_window_seconds=60,
     max_per_node=30,
     max_per_workload=None,

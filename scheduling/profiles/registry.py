@@ -28,6 +28,7 @@ RETIRED = {
 _IDLE_POINTS = {
     "NodeName": ("filter",),
     "DefaultPreemption": ("preEnqueue",),
+    "Coscheduling": ("preFilter", "postFilter", "reserve", "postBind"),
     "VolumeBinding": ("score",),
     "DynamicResources": ("preEnqueue", "filter", "postFilter", "reserve", "preBind"),
 }

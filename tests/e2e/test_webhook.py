@@ -165,9 +165,11 @@ def test_a_default_priority_class_and_a_limit_range_do_not_get_a_pod_refused(kub
 
 def test_what_it_leaves_alone(kube, loadline):
     label(kube, "kube-system", ENABLED)
-    spec, warning = trial(kube, plain(labels={"scheduling.x-k8s.io/pod-group": "g"}))
+    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    spec, warning = trial(kube, plain(resourceClaims=claims))
     assert spec["schedulerName"] == "default-scheduler"
-    assert "Loadline left this pod alone: gangs are unsupported" in warning
+    assert "Loadline left this pod alone: resource claims (DRA) are unsupported" in warning
+    assert is_handed_over(kube, labels={"scheduling.x-k8s.io/pod-group": "g"})
     assert not is_handed_over(kube, where="kube-system")
     assert not is_handed_over(kube, labels={"app.kubernetes.io/name": "loadline"})
 

@@ -89,13 +89,6 @@ def test_the_message_counts_each_node_under_its_first_failing_plugin():
     )
 
 
-@pytest.mark.parametrize(
-    "raw",
-    [
-        pod("p", resourceClaims=[{"name": "gpu"}]),
-        pod("p", labels={"scheduling.x-k8s.io/pod-group": "job"}),
-    ],
-)
-def test_a_constraint_that_no_plugin_checks_holds_the_pod(raw):
-    decision = Core(node("a")).place(raw)
+def test_a_constraint_that_no_plugin_checks_holds_the_pod():
+    decision = Core(node("a")).place(pod("p", resourceClaims=[{"name": "gpu"}]))
     assert (decision.outcome, "unsupported" in decision.message) == ("pending", True)
