@@ -48,6 +48,10 @@ class _StrictLoader(yaml.SafeLoader):
         return node
 
 
+# A spec is JSON, in which a time is text.
+_StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
 def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
@@ -104,7 +108,7 @@ def _objects_in(path: Path) -> Iterator[Any]:
     except yaml.YAMLError as error:
         raise PolicyError(f"is not YAML text; save it as UTF-8 ({error})", str(path)) from None
     except (ValueError, LookupError, AttributeError) as error:
-        # PyYAML lets these out for scalars such as 2026-13-45 or `!!bool maybe`.
+        # PyYAML lets these out for scalars such as `!!int x` or `!!bool maybe`.
         raise PolicyError(f"holds a value that cannot be read: {error}", str(path)) from None
     for each in loaded:
         if isinstance(each, dict) and str(each.get("kind")).endswith("List"):

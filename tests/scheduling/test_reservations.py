@@ -1,6 +1,6 @@
 import pytest
 
-from scheduling.policy import KINDS, PolicyError
+from scheduling.policy import KINDS, PolicyError, PolicySet
 from scheduling.reservations import Booking, Reservations
 from tests.support import kube_objects as kube
 from tests.support.core import START, Core, owned_by
@@ -13,8 +13,8 @@ def build(**spec):
 
 
 class World(Core):
-    def __init__(self, *objects, stored=None, **spec):
-        super().__init__(*objects)
+    def __init__(self, *objects, stored=None, policies=None, **spec):
+        super().__init__(*objects, policies=policies)
         self.book = Reservations(stored)
         self.bookings = [Booking("r1", build(**spec), START)]
         self.status()
@@ -99,6 +99,13 @@ def test_it_goes_only_where_it_may(spec, node_name):
     tainted = kube.node("c", labels={"pool": "x"}, taints=taints)
     world = World(kube.node("a", cpu=64), kube.node("b"), tainted, **spec)
     assert world.status().node_name == node_name
+
+
+def test_it_stays_in_its_owners_node_pool():
+    spec = {"namespaces": ["shop"], "nodeSelector": {"matchLabels": {"pool": "x"}}}
+    policies = PolicySet(tenants=(KINDS["Tenant"].build("shop", 1, spec),))
+    world = World(kube.node("a", cpu=64), kube.node("b", labels={"pool": "x"}), policies=policies)
+    assert world.status().node_name == "b"
 
 
 def test_it_waits_for_room_and_leaves_a_lost_node():

@@ -48,7 +48,7 @@ BAD_FILES = {
     "levels deep": "[" * 2000,
     "limit of 1 MiB": "#" * 2**21,
     "is not YAML text": CLEAN + "\0",
-    "cannot be read": HEAD + "spec: {window: 2026-13-45}",
+    "cannot be read": HEAD + "spec: {window: !!bool maybe}",
     "holds no document": "",
 }
 
@@ -61,3 +61,10 @@ def test_a_bad_file_gets_one_line_naming_file_and_cause(tmp_path, cause):
     (line,) = str(refusal.value).splitlines()
     assert line.startswith(f"{tmp_path}/p.yaml: ")
     assert cause in line
+
+
+def test_an_unquoted_time_stays_text(tmp_path):
+    spec = "spec: {requests: {cpu: 1}, owners: {namespaces: [a]}, expires: 2030-01-31T18:00:00Z}"
+    (tmp_path / "p.yaml").write_text(HEAD.replace("Threshold", "Reservation") + spec)
+    (document,) = read_documents(tmp_path / "p.yaml")
+    assert document.spec["expires"] == "2030-01-31T18:00:00Z"
