@@ -1,6 +1,6 @@
 import pytest
 
-from scheduling.policy import PolicySet
+from scheduling.policy import KINDS, PolicySet
 from scheduling.profiles.assembly import faults_of
 from tests.scheduling.test_profiles import arguments, change, core_with, document
 from tests.support.core import START, Core, scores, timestamp, with_metadata
@@ -110,9 +110,9 @@ def test_the_preemptor_tries_again_when_the_class_goes():
     assert victims(core.run(after=11)["new"]) == ["old"]
 
 
-def zones(*objects, plugins=CROSSING, others=()):
+def zones(*objects, plugins=CROSSING, tenants=()):
     nodes = [node(f"{zone}{i}", labels={ZONE: zone}) for zone in "ab" for i in (1, 2, 3)]
-    policies = PolicySet(others=(document(plugins=plugins), *others))
+    policies = PolicySet(tenants=tenants, others=(document(plugins=plugins),))
     return Core(*nodes, *objects, policies=policies)
 
 
@@ -219,3 +219,26 @@ def test_a_search_that_is_cut_short_says_so():
     decision = zones(*crowd, web("b1", 99)).place(loner())
     assert not decision.victims
     assert "within the search's limits" in decision.message
+
+
+def tenants(guaranteed_cpus):
+    spec = {"namespaces": ["theirs"], "quota": {"min": {"cpu": str(guaranteed_cpus)}}}
+    build = KINDS["Tenant"].build
+    return build("theirs", 1, spec), build("ours", 1, {"namespaces": ["default"]})
+
+
+@pytest.mark.parametrize(("guaranteed_cpus", "count"), [(0, 2), (1, 0), (2, 0)])
+def test_victims_across_nodes_leave_their_tenant_its_guarantee(guaranteed_cpus, count):
+    pods = [web(name, namespace="theirs", cpu="1") for name in ("a1", "a2")]
+    new = loner(nodeSelector={ZONE: "a"})
+    [term] = next(iter(new["spec"]["affinity"]["podAntiAffinity"].values()))
+    term["namespaces"] = ["theirs"]
+    assert len(zones(*pods, tenants=tenants(guaranteed_cpus)).place(new).victims) == count
+
+
+@pytest.mark.parametrize(("guaranteed_cpus", "count"), [(0, 1), (4, 0)])
+def test_toleration_spares_guaranteed_pods(guaranteed_cpus, count):
+    old = web("a1", namespace="theirs", cpu="4")
+    core = zones(old, plugins=TOLERATING, tenants=tenants(guaranteed_cpus))
+    new = pod("new", priority=10, nodeSelector={"kubernetes.io/hostname": "a1"})
+    assert len(core.place(new).victims) == count
