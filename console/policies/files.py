@@ -49,7 +49,7 @@ class _StrictLoader(yaml.SafeLoader):
 
 
 # A spec is JSON, in which a time is text.
-_StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
