@@ -84,6 +84,8 @@ class Remedy(NamedTuple):
     victims: Victims = Victims(())
     # How many nodes could have made room.
     candidate_count: int = 0
+    # Keeps the later PostFilter plugins from running, though it names no node.
+    is_final: bool = False
 
 
 class NotReady(Exception):

@@ -7,6 +7,7 @@ import numpy as np
 from scheduling.budgets import Budget
 from scheduling.filtering import Verdict, run_stages, unavailable_message
 from scheduling.framework import Cycle, Mask, Plugin, Pod, Remedy, Victims
+from scheduling.quota.loans import unprotected
 from scheduling.trial import Failure, Trial, Trials
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -120,6 +121,7 @@ def ineligibility(cycle: Cycle, resolvable: Mask) -> str | None:
 
 def fewest_victims(cycle: Cycle, trial: Trial, pods: list[Pod]) -> Victims | Failure:
     """Remove them all, then put back each that still leaves room, the most protected first."""
+    pods = unprotected(cycle.cluster, cycle.pod, pods)
     if not pods:
         return Victims(())
     for pod in pods:

@@ -1,0 +1,93 @@
+from collections import Counter
+from collections.abc import Iterator
+
+from scheduling.framework import Change, Cycle, Mask, Plugin, Pod, Refusal, Remedy, Victims
+from scheduling.plugins.default_preemption import without_hot_nodes
+from scheduling.quantity import format_amount
+from scheduling.quota.accounts import Account, charge_of
+from scheduling.quota.reclaim import Reclaim
+
+# A pod placed elsewhere can turn its tenant's others into borrowers, and wakes nobody.
+_RECLAIM_RETRY_SECONDS = 20
+
+
+class TenantQuota(Plugin):
+    """Keeps tenants under their ceilings, and takes back the guarantees that they have lent."""
+
+    name = "TenantQuota"
+    wakes_on = Change.POD_LEFT
+
+    def filter(self, cycle: Cycle) -> Iterator[Refusal]:
+        for account, name, excess in _excesses(cycle):
+            asked, ceiling = charge_of(cycle.pod)[name], account.ceiling[name]
+            reason = (
+                f"node(s) would put tenant {account.name} over its {name} ceiling of "
+                f"{format_amount(name, ceiling)} ({format_amount(name, ceiling + excess - asked)} "
+                f"in use and {format_amount(name, asked)} requested)"
+            )
+            yield Refusal(cycle.nodes.everywhere(), reason, unresolvable=asked > ceiling)
+
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
+        accounts = cycle.cluster.quotas.by_namespace
+        own, theirs = accounts.get(cycle.pod.namespace), accounts.get(other.namespace)
+        return bool(own and theirs and any(each in theirs.line for each in own.capped))
+
+    def post_filter(self, cycle: Cycle, resolvable: Mask) -> Remedy | None:
+        claims = cycle.cluster.quotas.claims_of(cycle.pod)
+        if not (claims and cycle.pod.may_preempt and resolvable.any()):
+            return None
+        cycle.retry_at = min(cycle.retry_at, cycle.now + _RECLAIM_RETRY_SECONDS)
+        tenant = f"tenant {claims[0].name}"
+        if _awaits_victims(cycle, resolvable):
+            return Remedy(f"reclaim: waiting for room that {tenant} has lent.", is_final=True)
+        candidates = Reclaim(cycle, claims).candidates(resolvable, _excesses(cycle))
+        # A node's load is often its borrowers' own, so heat alone must not void a guarantee;
+        # but a pod that waits for a node to cool gains nothing by clearing another hot one.
+        waits_for_load = bool(cycle.details)
+        cool = without_hot_nodes(cycle, candidates, Counter()) if candidates else {}
+        candidates = cool if cool or waits_for_load else candidates
+        for plugin in cycle.profile.at["review_victims"]:
+            candidates = plugin.review_victims(cycle, candidates) if candidates else {}
+        if not candidates:
+            return Remedy(
+                f"reclaim: within the guarantee of {tenant}, but no borrower can make room"
+            )
+        node_name = min(candidates, key=lambda name: _cost(candidates[name]))
+        message = f"reclaim: taking back room that {tenant} has lent."
+        return Remedy(message, node_name, candidates[node_name], len(candidates))
+
+
+def _excesses(cycle: Cycle) -> list[tuple[Account, str, int]]:
+    """By how much the pod, and the nominees ahead of it, would pass each ceiling."""
+    pod, quotas = cycle.pod, cycle.cluster.quotas
+    own = quotas.by_namespace.get(pod.namespace)
+    if own is None or not own.capped:
+        return []
+    asked, excesses = charge_of(pod), []
+    for account in own.capped:
+        coming = [
+            charge_of(each)
+            for each in quotas.nominees_besides(pod)
+            if (theirs := quotas.by_namespace.get(each.namespace))
+            and account in theirs.line
+            and quotas.is_ahead(each, pod)
+        ]
+        for name, ceiling in account.ceiling.items():
+            if name in asked:
+                total = account.used[name] + asked[name] + sum(e.get(name, 0) for e in coming)
+                if total > ceiling:
+                    excesses.append((account, name, total - ceiling))
+    return excesses
+
+
+def _awaits_victims(cycle: Cycle, resolvable: Mask) -> bool:
+    cluster, uid = cycle.cluster, cycle.pod.uid
+    row = cycle.nodes.row_of.get(cluster.nominations.node_of(uid))
+    if row is None or not resolvable[row]:
+        return False
+    return any(each in cluster.placed for each in cluster.nominations.victims_of(uid))
+
+
+def _cost(victims: Victims) -> tuple[float, ...]:
+    priorities = sorted((each.priority for each in victims.pods), reverse=True)
+    return victims.budget_violations, len(priorities), *priorities

@@ -1,0 +1,167 @@
+"""Finds the fewest borrowers whose going lets a guaranteed pod start."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import combinations_with_replacement, islice
+
+from scheduling.framework import Cycle, Mask, Pod, Victims
+from scheduling.plugins.default_preemption import budget_violators
+from scheduling.quota.accounts import Account, charge_of
+from scheduling.quota.loans import Loans, expendability
+from scheduling.trial import Trial, Trials
+
+# Sets of pods weighed on one node, smallest first, before a greedy choice stands.
+_MAX_SETS = 500
+_MAX_CANDIDATE_NODES = 100
+
+
+class Reclaim:
+    def __init__(self, cycle: Cycle, claims: list[Account]) -> None:
+        self._cycle = cycle
+        self._loans = Loans(cycle.cluster, cycle.pod)
+        self._borrowers = sorted(self._loans.borrowers(claims), key=expendability)
+        self._asked = charge_of(cycle.pod)
+
+    def candidates(
+        self, resolvable: Mask, over: Sequence[tuple[Account, str, int]]
+    ) -> dict[str, Victims]:
+        """By node. `over` is by how much the pod would pass which ceilings."""
+        by_node: defaultdict[str, list[Pod]] = defaultdict(list)
+        for pod in self._borrowers:
+            by_node[pod.node_name].append(pod)
+        row_of = self._cycle.nodes.row_of
+        names = {*by_node, *(each.node_name for each in self._loans.leaving.values())}
+        scope = resolvable & self._cycle.nodes.only(row_of[n] for n in names if n in row_of)
+        found = self._search(scope, by_node, [])
+        if not found and (anywhere := self._under_ceilings(over)):
+            found = self._search(resolvable, by_node, anywhere)
+        return found
+
+    def _under_ceilings(self, over: Sequence[tuple[Account, str, int]]) -> list[Pod]:
+        """Siblings that borrowed up to a shared ceiling must give way wherever they run."""
+        accounts = self._cycle.cluster.quotas.by_namespace
+        chosen: dict[str, Pod] = dict(self._loans.leaving) if over else {}
+        for account, name, excess in over:
+            sizes = {
+                each.uid: charge_of(each).get(name, 0)
+                for each in (*self._loans.leaving.values(), *self._borrowers)
+                if each.namespace in accounts and account in accounts[each.namespace].line
+            }
+            missing = excess - sum(sizes.get(uid, 0) for uid in chosen)
+            others = [e for e in self._borrowers if sizes.get(e.uid) and e.uid not in chosen]
+            others.sort(key=lambda each: -min(sizes[each.uid], missing))
+            for pod in self._loans.spare([*chosen.values(), *others])[len(chosen) :]:
+                if missing > 0:
+                    chosen[pod.uid] = pod
+                    missing -= sizes[pod.uid]
+            if missing > 0:
+                return []
+        return list(chosen.values())
+
+    def _search(
+        self, scope: Mask, by_node: dict[str, list[Pod]], given: list[Pod]
+    ) -> dict[str, Victims]:
+        cycle, leaving = self._cycle, self._loans.leaving
+        trials, found = Trials(cycle, scope), {}
+        doomed = [each for each in given if each.uid not in leaving]
+        given_uids = {each.uid for each in given}
+        for row in scope.nonzero()[0].tolist():
+            name = cycle.nodes.nodes[row].name
+            pods = [each for each in by_node.get(name, ()) if each.uid not in given_uids]
+            gone = {each.uid: each for each in cycle.cluster.pods_on(name) if each.uid in leaving}
+            gone.update((each.uid, each) for each in given if self._counts_on(name, each))
+            with trials.on(row) as trial:
+                # Only load or an extender refuses such a node, and evictions would not help.
+                if not trial.failure():
+                    continue
+                for pod in gone.values():
+                    trial.remove(pod)
+                chosen = self._fewest(trial, pods, doomed, self._shortage(row, list(gone.values())))
+            if chosen is not None:
+                victims = [*doomed, *chosen]
+                found[name] = Victims(tuple(victims), len(budget_violators(cycle, victims)))
+                if len(found) == _MAX_CANDIDATE_NODES:
+                    break
+        return found
+
+    def _counts_on(self, node_name: str, pod: Pod) -> bool:
+        """A trial would credit the node with the room of a pod elsewhere that no ceiling counts."""
+        accounts = self._cycle.cluster.quotas.by_namespace
+        capped = accounts[self._cycle.pod.namespace].capped
+        line = accounts[pod.namespace].line if pod.namespace in accounts else ()
+        return pod.node_name == node_name or any(each in line for each in capped)
+
+    def _shortage(self, row: int, gone: list[Pod]) -> Counter[str]:
+        nodes = self._cycle.nodes
+        short = Counter(
+            {
+                name: amount + int(nodes.requested[name][row] - nodes.allocatable[name][row])
+                for name, amount in self._asked.items()
+            }
+        )
+        for pod in gone:
+            if pod.node_name == nodes.nodes[row].name and pod.uid not in self._cycle.moved:
+                short.subtract(charge_of(pod))
+        return +short
+
+    def _fewest(
+        self, trial: Trial, pods: list[Pod], doomed: list[Pod], short: Counter[str]
+    ) -> list[Pod] | None:
+        if not trial.failure():
+            return []
+        if not _make_room(trial, pods):
+            return None
+        for chosen in islice(_sets_of(pods), _MAX_SETS):
+            frees_enough = all(
+                sum(charge_of(each).get(name, 0) for each in chosen) >= amount
+                for name, amount in short.items()
+            )
+            if frees_enough and self._may_all_go(doomed + chosen) and _make_room(trial, chosen):
+                return chosen
+        largest_first = sorted(pods, key=lambda pod: -_relief(pod, short))
+        for order in (largest_first, largest_first[::-1]):
+            allowed = self._loans.spare(doomed + order)[len(doomed) :]
+            if _make_room(trial, allowed):
+                return _needed_of(trial, sorted(allowed, key=largest_first.index))
+        return None
+
+    def _may_all_go(self, pods: list[Pod]) -> bool:
+        return len(self._loans.spare(pods)) == len(pods)
+
+
+def _sets_of(pods: list[Pod]) -> Iterator[list[Pod]]:
+    """Smallest first. Of pods alike in namespace and size, only the first few are ever tried."""
+    alike: defaultdict[Hashable, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        alike[pod.namespace, *pod.requests.items()].append(pod)
+    groups = list(alike.values())
+    for count in range(1, len(pods) + 1):
+        for picks in combinations_with_replacement(range(len(groups)), count):
+            yield [pod for index, times in Counter(picks).items() for pod in groups[index][:times]]
+
+
+def _relief(pod: Pod, short: Counter[str]) -> float:
+    held = charge_of(pod)
+    return sum(min(1, held.get(name, 0) / amount) for name, amount in short.items())
+
+
+def _make_room(trial: Trial, pods: list[Pod]) -> bool:
+    for pod in pods:
+        trial.remove(pod)
+    fits = not trial.failure()
+    for pod in pods:
+        trial.add(pod)
+    return fits
+
+
+def _needed_of(trial: Trial, pods: list[Pod]) -> list[Pod]:
+    """Remove them all, then put back, from the last, each that still leaves room."""
+    for pod in pods:
+        trial.remove(pod)
+    needed = []
+    for pod in reversed(pods):
+        trial.add(pod)
+        if trial.failure():
+            trial.remove(pod)
+            needed.append(pod)
+    return needed
