@@ -50,6 +50,7 @@ INSTALLED_APPS = [
     "console.webhook",
     "console.evictions",
     "console.descheduling",
+    "console.gangs",
     "console.reservations",
     "console.sources",
     "console.tenants",

@@ -19,6 +19,7 @@ _APPS = [
     "webhook",
     "evictions",
     "descheduling",
+    "gangs",
     "tenants",
     "policies",
 ]

@@ -130,5 +130,10 @@ def pod(workload: Workload, serial: str, now: float, node_name: str | None = Non
         "creationTimestamp": timestamp(now),
         "ownerReferences": [owner | {"controller": True}],
     }
+    if workload.is_gang:
+        metadata["annotations"] = {
+            "gang.scheduling.koordinator.sh/name": workload.name,
+            "gang.scheduling.koordinator.sh/min-available": str(workload.replicas),
+        }
     status = running_status(now) if node_name else {"phase": "Pending"}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}

@@ -56,6 +56,8 @@ class Workload:
     priority: int = 0
     gpus: int = 0
     gate: str = ""
+    # Its replicas start together or not at all.
+    is_gang: bool = False
     # It asks for batch resources in place of cpu and memory.
     uses_batch_resources: bool = False
     # Its limits, as a multiple of its requests; 0 for none.
@@ -118,6 +120,9 @@ PINNED = (
 RESIZER = Workload("shop", "resizer", "web", 8, Rhythm(15, 0.98), 0.5, 2.8, 2, 1.5)
 _BACKFILL = Workload("analytics", "backfill", "filler", 22, _STEADY, 2, 1.7, 6, 4.5)
 _FORECAST = Workload("analytics", "forecast", "filler", 1, _STEADY, 2, 1.4, 6, 4, kind="Job")
+_TUNER = Workload("analytics", "tuner", "worker", 4, _STEADY, 0.5, 0.3, 1, 0.6, is_gang=True)
+# This gang needs three nodes of a pool that has two, so none of its pods starts.
+_SOLVER = replace(_TUNER, name="solver", replicas=3, pool="media", one_per_node=True)
 DEPLOYMENTS = (
     Workload("shop", "storefront", "web", 30, _SHOPPING, 4, 2.4, 10, 7),
     Workload("shop", "checkout", "web", 12, _SHOPPING, 3, 1.5, 8, 5, limit_factor=2),
@@ -135,6 +140,8 @@ DEPLOYMENTS = (
     RESIZER,
     *PINNED,
     replace(_BACKFILL, uses_batch_resources=True, one_per_node=True),
+    _TUNER,
+    _SOLVER,
 )
 JOBS = (
     Workload("shop-jobs", "invoices", "batch", 1, _STEADY, 1, 0.8, 2, 1.2, kind="Job"),

@@ -36,6 +36,13 @@ def _affinity(required: Shape, preferred_field: str, term: Shape) -> Shape:
     )
 
 
+def _workloads(**others: Shape) -> Shape:
+    return list_of(fields("workload", workload=fields("selector", selector=text), **others))
+
+
+_NETWORK_COSTS = list_of(fields("destination", destination=text, networkCost=_COUNT))
+_NETWORK_ORIGINS = list_of(fields("origin", origin=text, costList=_NETWORK_COSTS))
+_NETWORK_LEVELS = list_of(fields("topologyKey", topologyKey=text, originList=_NETWORK_ORIGINS))
 _METADATA = fields(
     "name",
     name=text,
@@ -152,6 +159,10 @@ SCHEMAS = {
     "PodDisruptionBudget": _object(
         spec=fields(selector=_SELECTOR), status=fields(disruptionsAllowed=_COUNT)
     ),
+    "PodGroup": _object(
+        spec=fields(minMember=_COUNT, minResources=_AMOUNTS, scheduleTimeoutSeconds=_COUNT),
+        status=fields(phase=text),
+    ),
     "PriorityClass": _object(
         value=_PRIORITY, globalDefault=boolean, preemptionPolicy=_PREEMPTION_POLICY
     ),
@@ -193,6 +204,29 @@ SCHEMAS = {
         ),
     ),
     "CSINode": _object(spec=fields(drivers=list_of(fields(allocatable=fields(count=_COUNT))))),
+    "NodeResourceTopology": _object(
+        topologyPolicies=_TEXTS,
+        attributes=list_of(fields("name", "value", name=text, value=text)),
+        zones=list_of(
+            fields(
+                "name",
+                name=text,
+                type=text,
+                costs=list_of(fields("name", "value", name=text, value=integer)),
+                resources=list_of(fields("name", "available", name=text, available=amount)),
+            )
+        ),
+    ),
+    "AppGroup": _object(
+        spec=fields(
+            topologySortingAlgorithm=text,
+            workloads=_workloads(dependencies=_workloads(maxNetworkCost=_COUNT)),
+        ),
+        status=fields(topologyOrder=_workloads(index=integer)),
+    ),
+    "NetworkTopology": _object(
+        spec=fields(weights=list_of(fields("name", name=text, topologyList=_NETWORK_LEVELS)))
+    ),
     "CSIDriver": _object(spec=fields(storageCapacity=boolean)),
     "CSIStorageCapacity": _object(
         nodeTopology=_SELECTOR, capacity=amount, maximumVolumeSize=amount

@@ -31,6 +31,7 @@ _ENTRIES = (
     _Entry("Cluster", "Overview", "overview", _CLUSTER, "overview"),
     _Entry("Cluster", "Nodes", "node", _CLUSTER, "node-list"),
     _Entry("Cluster", "Pods", "pod", _OWN, "pod-list"),
+    _Entry("Cluster", "Gangs", "gang", _OWN, "gang-list"),
     _Entry("Cluster", "Descheduling", "move", _OWN, "descheduling"),
     _Entry("Cluster", "Evictions", "evict", _OWN, "eviction-list"),
     _Entry("Cluster", "Quotas", "tenant", _OWN, "tenant-tree"),

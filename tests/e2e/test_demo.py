@@ -91,6 +91,15 @@ def test_a_pod_is_moved_off_the_crowded_node(demo):
     assert (moved["from"], moved["replacement"]["node"]) == (CROWDED_NODE, moved["to"])
 
 
+def test_one_gang_runs_and_another_waits_whole(demo):
+    def gangs():
+        found = demo.api("GET", "gangs/").json["results"]
+        return found if any(each["message"] for each in found) else None
+
+    solver, tuner = eventually(gangs, 60)
+    assert (solver["bound"], solver["waiting"], tuner["phase"]) == (0, 3, "Running")
+
+
 def test_a_second_run_keeps_edits_and_prints_a_working_login(demo, page):
     assert demo.api("PUT", "thresholds/mine/", {"spec": {"priority": -1}}).status == 201
     assert demo.stop() == 0

@@ -1,0 +1,1 @@
+"""Gangs: their status in the API, their page and their REST route."""
