@@ -87,8 +87,8 @@ def _is_borrowing(quota: ElasticQuota, used: Counter[str]) -> bool:
 def _is_pool_overdrawn(cluster: Cluster, pod: Pod) -> bool:
     """Whether all quotas together would use more than the sum of their guarantees."""
     balance = _used_ahead_of(cluster, pod) + Counter(pod.requests)
-    for quota in cluster.objects[_KIND].values():
-        if quota is _quota_of(cluster, quota.namespace):
+    for namespace in {each.namespace for each in cluster.objects[_KIND].values()}:
+        if quota := _quota_of(cluster, namespace):
             balance.subtract(quota.guarantee)
             if quota.namespace != pod.namespace:
                 balance.update(cluster.quotas.used_in.get(quota.namespace, ()))

@@ -226,5 +226,5 @@ def test_an_elastic_quota_reclaims_its_min_and_strangers_cannot_preempt_it():
     assert settle(core) == []
     core.remove(core.raw_pods["stranger"])
     core.add(*(pod(f"b{number}", namespace="b", cpu=1) for number in range(3)))
-    assert len(settle(core)) == 2
-    assert core.cluster.quotas.used_in["b"]["cpu"] == 2000
+    settle(core)
+    assert [core.cluster.quotas.used_in[name]["cpu"] for name in "ab"] == [2000, 2000]
