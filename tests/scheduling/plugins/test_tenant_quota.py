@@ -3,7 +3,7 @@ import pytest
 from scheduling.policy import PolicyDocument, PolicyError, PolicySet
 from scheduling.policy.amounts_field import ResourceAmounts
 from scheduling.quota.runtime import Bid, divide
-from tests.support.core import Core, feasible
+from tests.support.core import START, Core, feasible, timestamp, with_metadata
 from tests.support.kube_objects import node, pod
 from tests.support.sharing import tenant
 
@@ -99,6 +99,16 @@ def test_reclaimed_room_is_kept_for_the_claimant_whatever_the_priorities():
     core.remove(core.raw_pods["b-n0"])
     assert core.place(pod("vip", namespace="b", cpu=4, priority=99)).outcome == "pending"
     assert settle(core) == [] and cpus(core, "a") == 4
+
+
+def test_a_claimant_waits_for_a_terminating_pod_rather_than_evict_another():
+    stays, leaves = running("b", 2, 2)
+    leaves = with_metadata(leaves, deletionTimestamp=timestamp(START))
+    core = shared([tenant("a", 2), tenant("b")], node("n"), stays, leaves)
+    decision = core.place(pod("claimant", namespace="a", cpu=2, priority=9))
+    assert (decision.nominated_node_name, decision.victims) == ("n", ())
+    core.remove(leaves)
+    assert settle(core) == [] and cpus(core, "a") == 2
 
 
 def test_priority_takes_only_what_another_tenant_has_borrowed():
