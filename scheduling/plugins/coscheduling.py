@@ -2,7 +2,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from scheduling.framework import Binding, Cycle, Deny, Plugin
+from scheduling.framework import Binding, Cycle, Deny, Plugin, Victims
+from scheduling.gangs.stranded import stranded_by
+from scheduling.plugins.default_preemption import budget_violators
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,17 @@ class Coscheduling(Plugin):
             raise ValueError(
                 "permitWaitingTimeSeconds must be 1 or more, and podGroupBackoffSeconds 0 or more"
             )
+
+    def review_victims(self, cycle: Cycle, by_node: dict[str, Victims]) -> dict[str, Victims]:
+        """A gang that would fall below its minimum goes whole, which weighs in the choice."""
+        cluster, reviewed = cycle.cluster, dict(by_node)
+        nominees = cluster.quotas.nominees_besides(cycle.pod)
+        doomed = {uid for each in nominees for uid in cluster.nominations.victims_of(each.uid)}
+        for node_name, victims in by_node.items():
+            if stranded := stranded_by(cluster, cycle.pod, victims.pods, doomed):
+                pods = [*victims.pods, *stranded]
+                reviewed[node_name] = Victims(tuple(pods), len(budget_violators(cycle, pods)))
+        return reviewed
 
     def permit(self, cycle: Cycle, binding: Binding) -> Deny | None:
         gangs = cycle.cluster.gangs

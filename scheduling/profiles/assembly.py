@@ -77,7 +77,9 @@ def build_profile(
         at[method] = [each for each in running if implements(type(each), method)]
     for method, called in Profile.of("", remote).at.items():
         # DefaultBinder takes every pod, so an extender that binds must be asked before it.
-        at[method] = [*called, *at[method]] if method == "bind" else [*at[method], *called]
+        # Coscheduling adds victims on other nodes, which an extender does not expect.
+        goes_first = method in ("bind", "review_victims")
+        at[method] = [*called, *at[method]] if goes_first else [*at[method], *called]
     weights = {**layout.weights, **{plugin.name: weight for plugin, weight in remote}}
     return Profile(document.scheduler_name, at, weights, document.percentage_of_nodes_to_score)
 
