@@ -62,6 +62,14 @@ def test_wanted_stands_beside_actual_or_the_reason(viewer):
         assert text in page
 
 
+def test_the_node_page_says_why_a_class_is_withheld(viewer):
+    spec = {"namespaces": ["shop"], "allowedClasses": ["LS"]}
+    save_document(actor=SYSTEM, kind="Tenant", name="shop", spec=spec)
+    add_pod("shop", "greedy", node_name="a", labels={"loadline.dev/qos-class": "LSE"})
+    report()
+    assert "Its tenant may not use class LSE" in viewer.get("/nodes/a/enforcement/").text
+
+
 def test_a_control_is_not_in_force_until_the_agent_says_so():
     report()
     (pod,) = api_client("viewer").get("/api/v1/nodes/a/enforcement/").json()["pods"]
