@@ -83,7 +83,7 @@ class ZoneTable:
         if self._reported.get(node_name, _UNKNOWN) == topology:
             return False
         self._reported[node_name] = topology
-        self._outdated.add(node_name)
+        self._resized(node_name)
         return True
 
     def node_changed(self, name: str) -> None:
@@ -102,7 +102,7 @@ class ZoneTable:
         if self._sampled_capacities.get(node_name, {}) == load.zone_capacities:
             return False
         self._sampled_capacities[node_name] = load.zone_capacities
-        self._outdated.add(node_name)
+        self._resized(node_name)
         return True
 
     def pod_moved(self, pod: Pod) -> None:
@@ -200,6 +200,11 @@ class ZoneTable:
         for pod in sorted(nominees, key=lambda pod: -pod.priority):
             self._hold_for(pod, node.labels, ledger)
         return ledger
+
+    def _resized(self, node_name: str) -> None:
+        self._outdated.add(node_name)
+        if (row := self._nodes.row_of.get(node_name)) is not None:
+            self._nodes.touch(row)
 
     def _hold_for(self, nominee: Pod, node_labels: Mapping[str, str], ledger: Ledger) -> None:
         try:
