@@ -19,6 +19,7 @@ from scheduling.gangs.turns import keep_room, put_partly_bound_first, take_turn
 from scheduling.history import Series, WorkloadKey
 from scheduling.holds import Hold
 from scheduling.kinds import KINDS, key_of
+from scheduling.network import GROUP_LABEL
 from scheduling.load import NodeLoad
 from scheduling.numa.topology import Topology
 from scheduling.pod import Pod
@@ -57,6 +58,14 @@ class Scheduler:
             self.queue.wake(self.cluster.put_node(parsed))
         else:
             self.queue.wake(self.cluster.put_object(kind, key_of(kind, raw), parsed))
+            if kind == "AppGroup":
+                self._sort_again(raw["metadata"]["name"])
+
+    def _sort_again(self, group_name: str) -> None:
+        """An AppGroup sets its pods' places in the queue, and may arrive after them."""
+        for entry in list(self.queue.entries.values()):
+            if entry.pod.labels.get(GROUP_LABEL) == group_name:
+                self._enqueue(entry.pod, anew=True)
 
     def remove(self, kind: str, raw: Raw, now: float) -> None:
         self.remove_key(kind, checked(kind, lambda raw: key_of(kind, raw), raw))

@@ -47,6 +47,9 @@ _EVENT = msgspec.json.Decoder(_Event)
 
 
 def _object_of(fields: dict[str, msgspec.Raw]) -> Raw:
+    # A NodeResourceTopology's managedFields are the only record of when it was written.
+    if "zones" in fields:
+        return {key: _decode_any(value) for key, value in fields.items()}
     return {
         key: _decode_metadata(value) if key == "metadata" else _decode_any(value)
         for key, value in fields.items()

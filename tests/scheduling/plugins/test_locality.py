@@ -1,10 +1,12 @@
 """The figures of the two tables of cases are those of scheduler-plugins' own tests."""
 
 import io
+import json
 
 import pytest
 import yaml
 
+from console.kube.wire import decode_object
 from console.manifests.cluster_file import read_cluster
 from scheduling.load import Usage
 from scheduling.network import GROUP_LABEL, WORKLOAD_LABEL, parse_app_group
@@ -237,6 +239,16 @@ TREE = {"a": "bc", "b": "d"}
 def test_order(group, expected):
     core = core_with(profile(SORT), host("n"), group, *map(member, "cadb"), pod("z", priority=1))
     assert "".join(core.run()) == f"z{expected}"
+
+
+def test_a_group_that_arrives_after_its_pods_orders_them():
+    core = core_with(profile(SORT), host("n"), *map(member, "cadb"), app_group(TREE))
+    assert "".join(core.run()) == "abcd"
+
+
+def test_the_time_of_writing_survives_the_wire():
+    core = Core(decode_object(json.dumps(report("a", BIG, at=START)).encode()))
+    assert core.cluster.objects["NodeResourceTopology"]["a"].written_at == START
 
 
 def test_bad_objects_are_named():
