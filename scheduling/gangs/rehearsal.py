@@ -108,17 +108,29 @@ class Rehearsal:
     def _remedy(self, entry: Entry) -> Remedy | None:
         with self._attempts.cycle_of(entry, self._now) as cycle:
             remedy = find_remedy(cycle, run_filters(cycle))
+        self.retry_at = min(self.retry_at, cycle.retry_at)
         gang_of = self._cluster.gangs.of
         harms_itself = any(gang_of(victim) in self.needed for victim in remedy.victims.pods)
         return remedy if remedy.node_name and not harms_itself else None
 
     def _seat_after(self, remedy: Remedy, gang: Gang, entry: Entry) -> None:
-        earlier_count = len(self.victims)
-        for victim in remedy.victims.pods:
-            self.victims.append(self._cluster.placed[victim.uid])
-            self._cluster.unplace(victim.uid)
-        if not self._seat(gang, entry, remedy):
+        cluster, earlier_count = self._cluster, len(self.victims)
+        node_name = remedy.node_name or ""
+        # As it will be in earnest: a nominee is not judged by a load that still shows the victims.
+        cluster.nominations.nominate(entry.pod, node_name)
+        try:
+            # A remedy may count on pods that are leaving anyway, without naming them.
+            leaving = [pod for pod in cluster.pods_on(node_name) if pod.terminating]
+            for pods in (remedy.victims.pods, leaving):
+                for pod in pods:
+                    if placed := cluster.placed.get(pod.uid):
+                        self.victims.append(placed)
+                        cluster.unplace(pod.uid)
+                if pods and self._seat(gang, entry, remedy):
+                    return
             self._put_back(earlier_count)
+        finally:
+            cluster.nominations.nominate(entry.pod, "")
 
     def _put_back(self, kept_count: int) -> None:
         while len(self.victims) > kept_count:

@@ -107,7 +107,6 @@ class Start:
             fitting = f"{needed - rehearsal.needed[gang]} of the {needed} pods it needs fit"
             message = self._about(gang, f"{fitting}. For the next, {obstacle.message}")
             explanation = obstacle.explanation
-        retry_at = rehearsal.retry_at
         claim = self._standing_claim()
         if claim and self._now < claim.ends_at:
             rehearsal.undo()
@@ -118,7 +117,7 @@ class Start:
         self._release()
         if self._now < self._gang.spares_victims_until:
             message += f" Its victims did not leave within its {self._timeout_seconds} s time-out."
-            retry_at = min(retry_at, self._gang.spares_victims_until)
+            rehearsal.retry_at = min(rehearsal.retry_at, self._gang.spares_victims_until)
         elif not rehearsal.is_complete:
             rehearsal.seat_by_preemption(self._members)
             if rehearsal.is_complete and rehearsal.victims and not self._shortage():
@@ -127,7 +126,7 @@ class Start:
         rehearsal.undo()
         for gang in self._needed:
             gang.rests_until = self._now + self._plugin.pod_group_backoff_seconds
-        return self._wait(message, explanation, rehearsal.wakes_on, retry_at)
+        return self._wait(message, explanation, rehearsal.wakes_on, rehearsal.retry_at)
 
     def _commit(self, rehearsal: Rehearsal) -> list[Decision | None]:
         permits = []
@@ -185,7 +184,7 @@ class Start:
     def _claim_message(self, claim: Claim) -> str:
         return (
             f"Room is being cleared for the {len(claim.node_by_uid)} pods that the gang needs: "
-            f"{len(claim.victim_uids)} pod(s) were preempted."
+            f"{len(claim.victim_uids)} pod(s) must leave first."
         )
 
     def _await_victims(self, claim: Claim, explanation: dict[str, Any]) -> list[Decision | None]:

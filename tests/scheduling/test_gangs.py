@@ -4,7 +4,9 @@ import pytest
 
 from scheduling.eviction.gate import Gate, Surroundings
 from scheduling.eviction.rules import PRESSURE_RULES, Rules
+from scheduling.plugins import Coscheduling, NodeName, NodeResourcesFit, PrioritySort
 from scheduling.policy import PolicySet, Tenant
+from scheduling.profile import Profile
 from tests.support.core import Core, owned_by, timestamp, with_metadata
 from tests.support.kube_objects import node, pod
 
@@ -204,6 +206,23 @@ def test_reclaim_is_decided_for_the_whole_gang(guarantee, victim_count):
     assert len(victims(core.run())) == victim_count
 
 
+def test_a_gang_claims_the_room_of_borrowers_that_are_leaving_already():
+    policies = PolicySet(
+        tenants=(
+            Tenant(name="ml", namespaces=("default",), quota_min=(("cpu", 4000),)),
+            Tenant(name="web", namespaces=("web",)),
+        )
+    )
+    leaving = [
+        with_metadata(each, deletionTimestamp=timestamp(0))
+        for each in fillers("a", 4, namespace="web")
+    ]
+    core = Core(node("a"), *leaving, *annotated("x", 2, 2, cpu=2), policies=policies)
+    decisions = core.run()
+    assert [each.nominated_node_name for each in decisions.values()] == ["a", "a"]
+    assert victims(decisions) == []
+
+
 def preempting():
     lower = [*fillers("a", 8), *fillers("b", 6)]
     group = pod_group("x", 3, scheduleTimeoutSeconds=20)
@@ -256,3 +275,22 @@ def test_descheduling_leaves_a_gang_its_minimum():
         "Its gang default/x would fall below its minimum.",
     )
     assert gate.judge(second, PRESSURE_RULES).allowed
+
+
+def with_plugin(plugin):
+    weighted = [(each, 1) for each in (PrioritySort(), NodeResourcesFit(), plugin)]
+    return [Profile.of("loadline-scheduler", weighted)]
+
+
+def test_a_gang_rests_for_its_backoff():
+    profiles = with_plugin(Coscheduling(pod_group_backoff_seconds=30))
+    core = Core(node("a", cpu=1), *annotated("x", 2, 2), profiles=profiles)
+    core.run()
+    core.add(node("b"))
+    assert bound(core.run(after=29)) == []
+    assert bound(core.run(after=1)) == ["x-0", "x-1"]
+
+
+def test_a_profile_without_the_plugin_schedules_members_singly():
+    core = Core(node("a", cpu=1), *annotated("x", 2, 2), profiles=with_plugin(NodeName()))
+    assert bound(core.run()) == ["x-0"]
