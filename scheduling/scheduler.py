@@ -19,8 +19,8 @@ from scheduling.gangs.turns import keep_room, put_partly_bound_first, take_turn
 from scheduling.history import Series, WorkloadKey
 from scheduling.holds import Hold
 from scheduling.kinds import KINDS, key_of
-from scheduling.network import GROUP_LABEL
 from scheduling.load import NodeLoad
+from scheduling.network import GROUP_LABEL
 from scheduling.numa.topology import Topology
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet
