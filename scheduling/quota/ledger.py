@@ -107,17 +107,36 @@ class Quotas:
         own = self.by_namespace.get(pod.namespace)
         if own is None:
             return []
-        asked = charge_of(pod)
-        covering = [each for each in own.line if each.guarantee and each.covers(asked, {})]
+        alone = charge_of(pod)
+        covering = [each for each in own.line if each.guarantee and each.covers(alone, {})]
         if not covering:
             return []
+        asked, together = Counter[str](), self._starting_with(pod)
+        for member in together.values():
+            asked.update(charge_of(member))
         coming: _Tally = defaultdict(Counter)
         for nominee in self.nominees_besides(pod):
             theirs = self.by_namespace.get(nominee.namespace)
-            if theirs and theirs.line[-1] is own.line[-1]:
+            if theirs and theirs.line[-1] is own.line[-1] and nominee.uid not in together:
                 for account in theirs.line:
                     coming[account].update(charge_of(nominee))
         return [each for each in covering if each.covers(asked, coming[each])]
+
+    def _starting_with(self, pod: Pod) -> dict[str, Pod]:
+        """The pod, and the members that its gang needs besides, by UID.
+
+        A gang that reclaimed for some members and borrowed for the rest could be preempted at
+        once by those whom it had evicted, without end.
+        """
+        cluster, together = self._cluster, {pod.uid: pod}
+        if gang := cluster.gangs.of(pod):
+            others = [p for uid, p in gang.unbound.items() if uid not in cluster.placed]
+            others.sort(key=lambda each: not cluster.nominations.node_of(each.uid))
+            needed = cluster.gangs.needed(gang)
+            for other in others:
+                if len(together) < needed:
+                    together.setdefault(other.uid, other)
+        return together
 
     def outranks(self, pod: Pod, other: Pod) -> bool:
         """Whether a guarantee puts a waiting pod before another, whatever their priorities."""

@@ -4,7 +4,7 @@ import copy
 import itertools
 from collections import Counter, defaultdict
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from scheduling.policy import PolicyDocument, PolicySet
@@ -35,6 +35,13 @@ GANGS = st.tuples(
 RESERVATIONS = st.tuples(st.just("reserve"), OWNERS, st.integers(1, 4), st.booleans())
 DEPARTURES = st.tuples(st.just("depart"), st.integers(0, 30))
 RESTARTS = st.tuples(st.just("restart")) | st.tuples(st.just("crash"), st.integers(1, 4))
+
+
+GANG_BEYOND_ITS_GUARANTEE = [
+    (("arrive", "web", 2, 3, 100), "settle"),
+    (("arrive_as_gang", "guest", 2, 2, 100), "settle"),
+    (("arrive_as_gang", "lab", 6, 1, 0), "settle"),
+]
 
 
 def histories(*arrivals):
@@ -290,6 +297,7 @@ def test_ceilings_hold_and_guarantees_are_met_and_evictions_stop(history):
 
 @settings(max_examples=40)
 @given(histories(PODS, GANGS))
+@example(GANG_BEYOND_ITS_GUARANTEE)
 def test_gangs_run_whole_or_not_at_all_among_tenants(history):
     World().live(history)
 
