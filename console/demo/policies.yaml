@@ -14,7 +14,7 @@ kind: Threshold
 metadata: {name: general}
 spec:
   nodeSelector: {matchLabels: {pool: general}}
-  deschedule: {cpu: 68, memory: 92, for: 5m}
+  deschedule: {cpu: 60, memory: 92, for: 5m}
   reclaim: {cpu: 75, memory: 85, cpuPolicy: usage, memoryPolicy: usage, midUnallocated: 25, midLimit: 20}
   suppress: {cpu: 35, minCpu: 5}  # Low, so that the nightly load is held back.
   evict: {memory: 92, cpu: 95, for: 5m}

@@ -74,7 +74,7 @@ class Tenant:
         """This tenant, then its ancestors. It stops short of a missing or repeated one."""
         line = {self.name: self}
         parent = self.parent
-        while parent in by_name and parent not in line:
+        while parent and parent in by_name and parent not in line:
             line[parent] = by_name[parent]
             parent = by_name[parent].parent
         return list(line.values())
