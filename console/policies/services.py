@@ -193,12 +193,22 @@ def seed(mode: str | None, documents: Iterable[PolicyDocument]) -> bool:
         if not PolicyState.objects.filter(seeded=False).update(seeded=True):
             return False
         set_mode(actor=SYSTEM, mode=mode or "observe")
-        # KINDS lists a kind before those that refer to it.
-        for kind, name, spec, _ in sorted(documents, key=lambda d: list(KINDS).index(d.kind)):
+        for kind, name, spec, _ in _in_order_of_reference(list(documents)):
             # The built-in default gives way, so that the seeded one is revision 1.
             Document.objects.filter(kind=kind, name=name, revision=1).delete()
             save_document(actor=SYSTEM, kind=kind, name=name, spec=spec, reason="Installed")
         return True
+
+
+def _in_order_of_reference(documents: list[PolicyDocument]) -> list[PolicyDocument]:
+    """KINDS lists a kind before those that refer to it; a tenant must also follow its parent."""
+    tenants = {each.name: each.build() for each in documents if each.kind == "Tenant"}
+
+    def place(document: PolicyDocument) -> tuple[int, int]:
+        depth = len(tenants[document.name].lineage(tenants)) if document.kind == "Tenant" else 0
+        return list(KINDS).index(document.kind), depth
+
+    return sorted(documents, key=place)
 
 
 @contextmanager
@@ -210,9 +220,16 @@ def _locked() -> Iterator[None]:
 
 
 def _announce() -> None:
-    PolicyState.objects.update(stamp=uuid.uuid4().hex)
-    # A failing listener must not make a committed save look failed.
-    transaction.on_commit(lambda: policies_changed.send_robust(sender=PolicyState))
+    stamp = uuid.uuid4().hex
+    PolicyState.objects.update(stamp=stamp)
+
+    def tell_listeners() -> None:
+        # Of many saves in one transaction, only the last needs telling.
+        if PolicyState.objects.filter(stamp=stamp).exists():
+            # A failing listener must not make a committed save look failed.
+            policies_changed.send_robust(sender=PolicyState)
+
+    transaction.on_commit(tell_listeners)
 
 
 def _check_name_and_reason(name: Any, reason: Any) -> None:

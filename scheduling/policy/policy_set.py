@@ -51,10 +51,10 @@ class PolicySet:
 
     @classmethod
     def of(cls, documents: Iterable[PolicyDocument], mode: str = "observe") -> "PolicySet":
-        return cls._of_records([each.build() for each in documents], mode)
+        return cls.of_records([each.build() for each in documents], mode)
 
     @classmethod
-    def _of_records(cls, records: Sequence[Any], mode: str) -> "PolicySet":
+    def of_records(cls, records: Sequence[Any], mode: str) -> "PolicySet":
         fields: dict[str, Any] = {}
         for record in records:
             fields.setdefault(_FIELDS.get(type(record).__name__, "others"), []).append(record)
@@ -64,7 +64,7 @@ class PolicySet:
         """This set with the record added, in place of any of its kind and name."""
         records = (each for kind in KINDS for each in self.records(kind))
         kept = (each for each in records if (type(each), each.name) != (type(record), record.name))
-        return self._of_records([*kept, record], self.mode)
+        return self.of_records([*kept, record], self.mode)
 
     def records(self, kind: str) -> tuple[Any, ...]:
         if kind in _FIELDS:

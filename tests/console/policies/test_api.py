@@ -124,7 +124,8 @@ def test_a_change_is_announced_after_commit_and_seen_by_readers(
 
 def test_only_a_new_installation_is_seeded():
     documents = [
-        PolicyDocument("Tenant", "shop", {"defaultQoSPolicy": "web"}),
+        PolicyDocument("Tenant", "shop", {"defaultQoSPolicy": "web", "parent": "retail"}),
+        PolicyDocument("Tenant", "retail", {}),
         PolicyDocument("QoSPolicy", "web", {}),
         PolicyDocument("Threshold", "default", {"cpu": 40}),
     ]
