@@ -39,6 +39,16 @@ def _print_scenario(title, results, ceiling):
         print(f"  Loadline: {speed:.1f} times the pods/s, at {cpu_share:.0%} of the CPU a pod")
 
 
+def _measure(rig, name, keys, pod_count, results, **options):
+    _say(f"Starting {name}")
+    with CONTENDERS[name](rig, **options) as scheduler:
+        for key in keys:
+            result = rig.measure(SCENARIOS[key], pod_count, *scheduler)
+            _say(f"{name}: {key}, {result.pods_a_second:.0f} pods/s")
+            results[key][name] = result
+            rig.remove_pods()
+
+
 def main():
     arguments = _parse_arguments()
     results = {key: {} for key in arguments.scenarios}
@@ -51,16 +61,17 @@ def main():
             ceilings[key] = rig.measure_ceiling(SCENARIOS[key], arguments.pods)
             rig.remove_pods()
         for name in arguments.schedulers:
-            _say(f"Starting {name}")
-            with CONTENDERS[name](rig) as scheduler:
-                for key in results:
-                    result = rig.measure(SCENARIOS[key], arguments.pods, *scheduler)
-                    _say(f"{name}: {key}, {result.pods_a_second:.0f} pods/s")
-                    results[key][name] = result
-                    rig.remove_pods()
+            if common := [key for key in results if not SCENARIOS[key].documents]:
+                _measure(rig, name, common, arguments.pods, results)
+            for key in results:
+                if name == "Loadline" and (documents := SCENARIOS[key].documents):
+                    _measure(rig, name, [key], arguments.pods, results, documents=documents)
     print(f"{arguments.nodes} nodes, backlogs of {arguments.pods} pods, every placement checked")
     for key, by_scheduler in results.items():
         _print_scenario(SCENARIOS[key].title, by_scheduler, ceilings[key])
+    plain, tenants = (results.get(key, {}).get("Loadline") for key in ("plain", "tenants"))
+    if plain and tenants:
+        print(f"  Loadline: {tenants.pods_a_second / plain.pods_a_second:.0%} of its plain pods/s")
 
 
 if __name__ == "__main__":

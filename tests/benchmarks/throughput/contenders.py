@@ -25,10 +25,10 @@ _SAMPLES = 30
 
 
 @contextlib.contextmanager
-def loadline(rig):
+def loadline(rig, documents=()):
     with tempfile.TemporaryDirectory() as folder:
-        policy = Path(folder, "policy.json")
-        policy.write_text(json.dumps(_THRESHOLD))
+        policy = Path(folder, "policy.yaml")
+        policy.write_text("\n---\n".join(map(json.dumps, [_THRESHOLD, *documents])))
         kubeconfig = rig.control_plane.kubeconfig
         installation = Installation(folder, kubeconfig=kubeconfig, mode="enforce", policy=policy)
         with installation:
@@ -84,7 +84,8 @@ def _check_decisions(installation, node_count):
         assert text, "a pod has no decision record"
         explanation = json.loads(text)
         assert explanation["nodeCount"] == node_count, explanation
-        assert not explanation["notes"], explanation["notes"]
+        notes = [note for note in explanation["notes"] if "with its gang" not in note]
+        assert not notes, notes
 
 
 CONTENDERS = {"Loadline": loadline, "kube-scheduler": kube_scheduler}

@@ -11,7 +11,7 @@ from console.kube.transport import Transport
 from tests.benchmarks.throughput import processes
 from tests.benchmarks.throughput.scenarios import check_room, make_nodes
 from tests.support import kube_objects
-from tests.support.control_plane import wait_until
+from tests.support.control_plane import collection_path, wait_until
 
 _CONNECTIONS = 16
 _LOOK_EVERY_SECONDS = 0.05
@@ -54,19 +54,20 @@ class Rig:
         self._transport = Transport(Credentials(str(control_plane.kubeconfig)))
         self._api = KubeApi(self._transport)
         self._run_numbers = itertools.count()
-        self._create("/api/v1/nodes", self.nodes.values())
+        self._namespaces = set()
+        self._create(self.nodes.values())
 
     def measure(self, scenario, pod_count, scheduler_name, pids):
         """The scheduler is paused while the backlog is made, so it meets all of it at once."""
         wait_until_quiet(pids)
         with processes.paused(pids):
-            root = self._create_backlog(scenario, pod_count, scheduler_name)
+            last = self._create_backlog(scenario, pod_count, scheduler_name)
             cpu_before, began_at = processes.cpu_seconds(pids), time.monotonic()
         deadline = began_at + 30 + pod_count / _SLOWEST_PODS_A_SECOND
         # The last pod first, since asking for one pod costs the API server next to nothing.
         while (
-            not self._api.get(f"{root}/pods/pod-{pod_count - 1}")["spec"].get("nodeName")
-            or (self._api.get(f"{root}/pods?fieldSelector=spec.nodeName=&limit=1")["items"])
+            not self._api.get(last)["spec"].get("nodeName")
+            or (self._api.get("/api/v1/pods?fieldSelector=spec.nodeName=&limit=1")["items"])
         ):
             assert time.monotonic() < deadline, f"{scheduler_name} left pods unbound"
             time.sleep(_LOOK_EVERY_SECONDS)
@@ -74,19 +75,21 @@ class Rig:
         wait_until_quiet(pids)
         cpu_seconds = processes.cpu_seconds(pids) - cpu_before
         mebibytes = processes.proportional_mebibytes(pids)
-        pods = self._items(f"{root}/pods")
+        pods = self._items("/api/v1/pods")
         assert len(pods) == pod_count
         check_room(pods)
         scenario.check(pods, self.nodes)
-        events = self._items(f"{root}/events?fieldSelector=reason=Scheduled")
+        uids = {pod["metadata"]["uid"] for pod in pods}
+        events = self._items("/api/v1/events?fieldSelector=reason=Scheduled")
+        events = [each for each in events if each["involvedObject"].get("uid") in uids]
         return Result(pod_count / seconds, 1000 * cpu_seconds / pod_count, mebibytes, len(events))
 
     def measure_ceiling(self, scenario, pod_count):
         """Binds a second with nothing else to do: no watch, no choice, no event."""
-        root = self._create_backlog(scenario, pod_count, "nobody")
+        self._create_backlog(scenario, pod_count, "nobody")
         pods = [
             _PodRef(*(pod["metadata"][field] for field in _PodRef._fields))
-            for pod in self._items(f"{root}/pods")
+            for pod in self._items("/api/v1/pods")
         ]
         began_at = time.monotonic()
         in_parallel(lambda pair: self._api.bind(*pair, {}), zip(pods, itertools.cycle(self.nodes)))
@@ -100,14 +103,18 @@ class Rig:
         in_parallel(lambda path: self._api.delete(f"{path}?gracePeriodSeconds=0"), paths)
 
     def _create_backlog(self, scenario, pod_count, scheduler_name):
-        namespace = f"run-{next(self._run_numbers)}"
-        self._create("/api/v1/namespaces", [kube_objects.namespace(namespace)])
-        root = f"/api/v1/namespaces/{namespace}"
-        self._create(f"{root}/pods", scenario.pods(pod_count, namespace, scheduler_name))
-        return root
+        """Returns the path of its last pod."""
+        pods = scenario.pods(pod_count, f"run-{next(self._run_numbers)}", scheduler_name)
+        missing = {pod["metadata"]["namespace"] for pod in pods} - self._namespaces
+        self._create(map(kube_objects.namespace, missing))
+        self._namespaces |= missing
+        self._create(pods)
+        return f"{collection_path(pods[-1])}/{pods[-1]['metadata']['name']}"
 
-    def _create(self, path, items):
-        in_parallel(lambda item: self._transport.request("POST", path, item), items)
+    def _create(self, items):
+        in_parallel(
+            lambda item: self._transport.request("POST", collection_path(item), item), items
+        )
 
     def _items(self, path):
         return [item for page in self._api.list_pages(path) for item in page.items]

@@ -1,16 +1,18 @@
 """The nodes, and the backlogs to place on them. A new scenario is one more entry in SCENARIOS."""
 
+import itertools
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.support import kube_objects
+from tests.support import kube_objects, sharing
 
 ZONE = "topology.kubernetes.io/zone"
 ZONES = ("a", "b", "c")
 NODE_CORES, NODE_MEBIBYTES, NODE_PODS = 32, 128 << 10, 110
 _GROUP_SIZE = 20
+_TENANTS, _GANG_SIZE = 500, 50
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Scenario:
     pod_fields: Callable[[int, random.Random], dict]
     # Given the bound pods and the nodes by name, asserts the scenario's own rules.
     check: Callable[[list, dict], None] = lambda pods, nodes: None
+    # Policies that Loadline starts with. A scenario that has some is for Loadline alone.
+    documents: tuple[dict, ...] = ()
 
     def pods(self, count, namespace, scheduler_name):
         generator = random.Random(0)
@@ -89,7 +93,36 @@ def _check_spread(pods, nodes):
         assert max(counts) - min(counts) <= 1, f"{group} is spread as {counts}"
 
 
+class _TenantScenario(Scenario):
+    """Of five runs of 50 pods, one is single pods dealt out to the tenants and four are gangs."""
+
+    def pods(self, count, namespace, scheduler_name):
+        pods = super().pods(count, namespace, scheduler_name)
+        owners = itertools.cycle(each["metadata"]["name"] for each in self.documents)
+        for number, start in enumerate(range(0, count, _GANG_SIZE)):
+            members = pods[start : start + _GANG_SIZE]
+            if number % 5 == 0:
+                for pod in members:
+                    pod["metadata"]["namespace"] = next(owners)
+                continue
+            owner = self.documents[number % _TENANTS]["metadata"]["name"]
+            annotations = sharing.gang_annotations(f"gang-{number}", len(members))
+            for pod in members:
+                pod["metadata"].update(namespace=owner, annotations=annotations)
+        return pods
+
+
+def _tenant(number):
+    quota = {"min": {"cpu": "16", "memory": "32Gi"}, "max": {"cpu": "1000", "memory": "1Ti"}}
+    return sharing.tenant(f"run-tenant-{number}", quota=quota, weight=1 + number % 3)
+
+
 SCENARIOS = {
     "plain": Scenario("Plain pods with varied requests", _plain),
     "spread": Scenario("Zone spread and host anti-affinity, groups of 20", _spread, _check_spread),
+    "tenants": _TenantScenario(
+        "500 tenants with quotas, gangs of 50",
+        _plain,
+        documents=tuple(map(_tenant, range(_TENANTS))),
+    ),
 }
