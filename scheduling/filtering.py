@@ -141,8 +141,7 @@ def _take_nominated_node(cycle: Cycle) -> bool:
 
 def _take_held_room(cycle: Cycle) -> bool:
     """Load is not asked again: the hold's load has counted on that node all along."""
-    row_of = cycle.nodes.row_of
-    held = cycle.feasible & cycle.nodes.only(row_of[name] for name in cycle.holds if name in row_of)
+    held = cycle.feasible & cycle.nodes.named(cycle.holds)
     if not held.any():
         cycle.notes.append(f"Room is held for it on {', '.join(cycle.holds)}, but it does not fit.")
         return False

@@ -190,6 +190,10 @@ class NodeTable:
         mask[list(rows)] = True
         return mask
 
+    def named(self, names: Iterable[str]) -> Mask:
+        """The nodes of these names; one that is not in the table is passed over."""
+        return self.only(self.row_of[name] for name in names if name in self.row_of)
+
     def labelled(self, requirements: Iterable[Requirement]) -> Mask:
         """The nodes whose labels meet every requirement."""
         mask = self.everywhere()

@@ -1,10 +1,10 @@
 """Each task only moves rows toward what is wanted, so a lost or repeated one does no harm."""
 
 import time
-from collections.abc import Iterator, Sequence
 
 from console.agents import activity, desired, push
 from console.background import enqueue, every
+from console.batches import batches
 from console.celery import app
 from console.nodes.models import Node
 
@@ -17,7 +17,7 @@ def reconcile_configs(node_names: list[str] | None = None, heard_since: float = 
     """Plan these nodes, or all, and push what their agents lack."""
     nodes = Node.objects.values_list("name", flat=True)
     names = sorted(nodes if node_names is None else node_names)
-    for batch in _batches(names, _NODES_PER_QUERY):
+    for batch in batches(names, _NODES_PER_QUERY):
         if node_names is not None:
             batch = list(nodes.filter(name__in=batch))
         desired.refresh_configs(batch)
@@ -27,7 +27,7 @@ def reconcile_configs(node_names: list[str] | None = None, heard_since: float = 
             push.push_configs(waiting)
         else:
             # Unreachable agents must not hold up the planning of the other nodes.
-            for group in _batches(waiting, push.PUSHES_AT_ONCE):
+            for group in batches(waiting, push.PUSHES_AT_ONCE):
                 enqueue(push_configs, group)
 
 
@@ -45,11 +45,6 @@ def sweep_configs() -> None:
 @app.task
 def prune_activity() -> None:
     activity.prune_activity(time.time())
-
-
-def _batches(names: Sequence[str], size: int) -> Iterator[list[str]]:
-    for start in range(0, len(names), size):
-        yield list(names[start : start + size])
 
 
 every(60, sweep_configs)

@@ -1,11 +1,12 @@
 """The base of every REST view: authentication, permissions, paging and errors."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError as DjangoValidationError
 from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
+from rest_framework.exceptions import ValidationError
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -15,7 +16,10 @@ from rest_framework.views import APIView
 from console.accounts.access import ANONYMOUS, Actor, Permission, actor_of
 from console.accounts.services import actor_of_secret
 from console.api.parsers import StrictJsonParser
+from console.ui.lists import FilterForm
 from scheduling.policy.errors import shown
+
+_Filters = TypeVar("_Filters", bound=FilterForm)
 
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
@@ -82,6 +86,13 @@ class ApiView(APIView):
         if errors:
             raise exceptions.ValidationError(errors)
         return data
+
+    def filters(self, form: type[_Filters]) -> _Filters:
+        """The query's filters. A page ignores a bad one; a script must be told."""
+        filters = form(self.request.query_params)
+        if not filters.is_valid():
+            raise ValidationError(filters.faults())
+        return filters
 
     def paginated(self, rows: Any, to_json: Callable[[Any], Any]) -> Response:
         """One page of a list or an ordered queryset, by `?limit=` and `?offset=`."""

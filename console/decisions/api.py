@@ -3,7 +3,7 @@
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
-from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -78,9 +78,7 @@ class PodList(ApiView):
     )
     def get(self, request: Request) -> Response:
         """Live pods, pending ones first. A tenant gets those of its own namespaces."""
-        filters = PodFilters(request.query_params)
-        if not filters.is_valid():
-            raise ValidationError(filters.faults())
+        filters = self.filters(PodFilters)
         return self.paginated(with_reasons(filters.apply(visible_pods(self.actor))), _pod_json)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from drf_spectacular.utils import extend_schema
-from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -73,9 +72,7 @@ class MigrationList(ApiView):
     )
     def get(self, request: Request) -> Response:
         """Migrations, newest first. A tenant gets its own, without the nodes' load."""
-        filters = MigrationFilters(request.query_params)
-        if not filters.is_valid():
-            raise ValidationError(filters.faults())
+        filters = self.filters(MigrationFilters)
         self._sees_load = self.actor.can(Permission.READ_CLUSTER)
         return self.paginated(filters.apply(visible_migrations(self.actor)), self._json)
 

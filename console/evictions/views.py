@@ -5,7 +5,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from drf_spectacular.utils import extend_schema
-from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -65,7 +64,5 @@ class EvictionList(ApiView):
     )
     def get(self, request: Request) -> Response:
         """Evictions made, previewed and held back, newest first. A tenant gets its own."""
-        filters = EvictionFilters(request.query_params)
-        if not filters.is_valid():
-            raise ValidationError(filters.faults())
+        filters = self.filters(EvictionFilters)
         return self.paginated(filters.apply(visible_evictions(self.actor)), _eviction_json)

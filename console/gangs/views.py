@@ -6,7 +6,6 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from drf_spectacular.utils import extend_schema
-from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -61,7 +60,5 @@ class GangList(ApiView):
     )
     def get(self, request: Request) -> Response:
         """Each gang's phase and members, and why it waits. A tenant gets its own."""
-        filters = _GangFilters(request.query_params)
-        if not filters.is_valid():
-            raise ValidationError(filters.faults())
+        filters = self.filters(_GangFilters)
         return self.paginated(filters.visible_to(self.actor), _gang_json)

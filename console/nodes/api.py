@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
-from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -88,9 +87,7 @@ class NodeList(ApiView):
     )
     def get(self, request: Request) -> Response:
         """Nodes by name. The figures under `cpu` and `memory` are percent of allocatable."""
-        filters = NodeFilters(request.query_params)
-        if not filters.is_valid():
-            raise ValidationError(filters.faults())
+        filters = self.filters(NodeFilters)
         response = self.paginated(filters.apply(read_nodes(time.time())), lambda row: row)
         # The page is spelt as a whole, so that its configs take one query.
         response.data["results"] = _nodes_json(response.data["results"])

@@ -4,11 +4,12 @@ import itertools
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from django.db import transaction
 
+from console.batches import batches
 from console.decisions.models import Pod as PodRow
 from console.nodes.models import Node as NodeRow
 from console.runtime.bulk_sql import insert_rows, json_text
@@ -19,7 +20,6 @@ from scheduling.node import Node
 from scheduling.pod import Pod
 from scheduling.resources import Amounts, Resources
 
-T = TypeVar("T")
 _NodeState = tuple[Node, tuple[int, int, int]]
 
 _BATCH = 900
@@ -119,9 +119,9 @@ class Inventory:
             nodes = {name: self._nodes.get(name) for name in names}
             pods: list[tuple[Pod, float | None]] = [(self._pods[uid], None) for uid in uids]
         try:
-            for batch in _batches(nodes):
+            for batch in batches(nodes, _BATCH):
                 self._changed_nodes |= self._write_nodes({name: nodes[name] for name in batch})
-            for pod_batch in _batches(itertools.chain(deleted.values(), pods)):
+            for pod_batch in batches(itertools.chain(deleted.values(), pods), _BATCH):
                 now = time.time()
                 rows = [_pod_row(pod, deleted_at, now) for pod, deleted_at in pod_batch]
                 with transaction.atomic():
@@ -165,7 +165,7 @@ class Inventory:
                     vanished[uid] = node_name
             elif (pod.node_name, pod.phase) == (node_name, phase):
                 del unmatched[uid]
-        for batch in _batches(vanished):
+        for batch in batches(vanished, _BATCH):
             now = time.time()
             PodRow.objects.filter(uid__in=batch).update(ended_at=now, updated_at=now)
             touched.update(vanished[uid] for uid in batch)
@@ -174,12 +174,6 @@ class Inventory:
             self._dirty_nodes |= stored_nodes | self._nodes.keys()
             self._dirty_pods |= unmatched.keys() & self._pods.keys()
         self._write_changes(touched)
-
-
-def _batches(items: Iterable[T]) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(itertools.islice(rest, _BATCH)):
-        yield batch
 
 
 def _amounts(*amounts: float) -> list[int]:

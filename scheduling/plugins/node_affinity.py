@@ -62,8 +62,7 @@ class NodeAffinity(Plugin):
             return None
         if not names:
             return Deny("pod affinity terms conflict")
-        row_of = cycle.nodes.row_of
-        others = ~cycle.nodes.only(row_of[name] for name in names if name in row_of)
+        others = ~cycle.nodes.named(names)
         return Refusal(others, left_out_reason([self.name]), unresolvable=True)
 
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
