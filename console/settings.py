@@ -54,6 +54,11 @@ INSTALLED_APPS = [
     "console.reservations",
     "console.sources",
     "console.tenants",
+    "console.audit",
+    "console.previews",
+    "console.rollouts",
+    "console.pauses",
+    "console.crds",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

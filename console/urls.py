@@ -21,6 +21,11 @@ _APPS = [
     "descheduling",
     "gangs",
     "tenants",
+    "audit",
+    "rollouts",
+    "pauses",
+    "gitops",
+    "imports",
     "policies",
 ]
 _MODULES = [import_module(f"console.{app}.urls") for app in _APPS]
