@@ -3,7 +3,7 @@
 import enum
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from django.contrib.auth.views import redirect_to_login
@@ -33,6 +33,8 @@ class Actor:
     role: str
     tenant: str | None = None
     node: str | None = None
+    # Where the request came from, for the audit log.
+    address: str = field(default="", compare=False)
 
     def can(self, permission: Permission) -> bool:
         return self.role in permission.value
