@@ -25,7 +25,11 @@ def find_chromium():
 
 @contextmanager
 def open_page(**context_options):
-    """Yield a page. Script errors and requests that leave loopback fail the test on exit."""
+    """Yield a page.
+
+    Script errors, breaches of the content security policy and requests that leave loopback fail
+    the test on exit.
+    """
     from playwright.sync_api import sync_playwright
 
     executable = find_chromium()
@@ -35,6 +39,10 @@ def open_page(**context_options):
         if not request.url.startswith(("http://127.0.0.1", "http://localhost", "data:", "blob:")):
             problems.append(f"request to {request.url}")
 
+    def note_message(message):
+        if "Content Security Policy" in message.text:
+            problems.append(f"{message.page.url}: {message.text}")
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
         try:
@@ -42,6 +50,7 @@ def open_page(**context_options):
             page = browser.new_context(**options).new_page()
             page.on("pageerror", lambda error: problems.append(f"script error: {error}"))
             page.on("request", note_request)
+            page.on("console", note_message)
             yield page
         finally:
             browser.close()
