@@ -1,5 +1,9 @@
 """Who may read which documents: cluster roles all of them, a tenant its own Tenant."""
 
+import re
+from collections.abc import Mapping
+from typing import Any
+
 from django.http import Http404
 
 from console.accounts.access import Actor, Permission
@@ -7,6 +11,10 @@ from console.policies.models import Document, DocumentQuerySet
 from console.policies.services import get_document
 from scheduling.policy import Kind
 from scheduling.policy.errors import shown
+
+HIDDEN = "(hidden)"
+# All of the login, since a token may stand in either half of it.
+_URL_LOGIN = re.compile(r"(?<=://)[^/?#\s]*@")
 
 
 def read_permission(kind: Kind) -> Permission:
@@ -26,3 +34,19 @@ def visible_document(actor: Actor, kind: Kind, name: str) -> Document:
     if not actor.can(Permission.READ_CLUSTER) and name != actor.tenant:
         raise Http404(f"There is no {kind.name} named {shown(name)}.")
     return get_document(kind.name, name)
+
+
+def shown_spec(actor: Actor, kind: Kind | str, spec: Any) -> Any:
+    """A spec, or None, without its private keys and URL logins unless the actor may edit it."""
+    return spec if actor.can(Permission.EDIT_POLICY) else _without_credentials(spec)
+
+
+def _without_credentials(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            key: HIDDEN if key == "keyData" and each else _without_credentials(each)
+            for key, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_without_credentials(each) for each in value]
+    return _URL_LOGIN.sub(f"{HIDDEN}@", value) if isinstance(value, str) else value
