@@ -200,8 +200,8 @@ def _tls(entry: Mapping[str, Any], *, is_https: bool) -> Tls:
     if has_cert != has_key:
         raise ValueError("tlsConfig needs a client certificate and its key together")
     return Tls(
-        # kube-scheduler's rule, on which the manifests of self-signed extenders rely.
-        insecure=insecure or (enable_https and not has_ca),
+        # kube-scheduler also stops verifying on enableHTTPS with no CA, which nobody expects.
+        insecure=insecure,
         server_name=_get(raw, "serverName", ""),
         ca_file=_get(raw, "caFile", ""),
         ca_data=_pem(raw, "caData"),

@@ -201,7 +201,8 @@ def test_tls_checks_the_server_and_shows_a_client_certificate(serve, transport, 
             return str(error)
 
     assert fault(**client, caFile=str(cert), serverName="ext.test") == ""
-    assert fault(**client, insecure=True) == fault(True, **client) == ""
+    assert fault(**client, insecure=True) == fault(True, **client, insecure=True) == ""
+    assert "verify failed" in fault(True, **client, serverName="ext.test")
     assert "mismatch" in fault(True, **client, caFile=str(cert))
     assert "verify failed" in fault(**client, serverName="ext.test")
     assert "no answer" in fault(insecure=True)
