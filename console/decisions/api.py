@@ -1,5 +1,6 @@
 """REST: pods, and the last decision about each."""
 
+from functools import partial
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -9,6 +10,7 @@ from rest_framework.response import Response
 
 from console.accounts.access import Permission
 from console.api.views import ApiView
+from console.decisions.aftermath import eviction_json, pod_throttles
 from console.decisions.explanations import explanation_for
 from console.decisions.models import Pod
 from console.decisions.queries import (
@@ -19,6 +21,7 @@ from console.decisions.queries import (
     visible_pods,
     with_reasons,
 )
+from console.tenants.discretion import Discretion
 from console.ui.schema import list_parameters, listing, record
 
 _POD = record(
@@ -31,8 +34,8 @@ _EXPLANATION = record(
     string="uid namespace name outcome node? message profile",
     integer="nodeCount feasibleCount",
     number="decidedAt?",
-    object="preemption? preemptedBy?",
-    array="policies notes refusals nodes",
+    object="preemption? preemptedBy? eviction?",
+    array="policies notes refusals nodes throttles",
 )
 _NOTHING_JUDGED = {
     **dict.fromkeys(("node", "decidedAt", "preemption", "preemptedBy")),
@@ -43,7 +46,7 @@ _NOTHING_JUDGED = {
 }
 
 
-def _pod_json(pod: Pod) -> dict[str, Any]:
+def _pod_json(discretion: Discretion, pod: Pod) -> dict[str, Any]:
     return {
         "uid": pod.uid,
         "namespace": pod.namespace,
@@ -53,7 +56,7 @@ def _pod_json(pod: Pod) -> dict[str, Any]:
         "node": pod.node_name or None,
         "workload": pod.workload,
         "schedulerName": pod.scheduler_name,
-        "message": getattr(pod, "reason", None),
+        "message": discretion.throughout(getattr(pod, "reason", None)),
         "priority": pod.priority,
         "labels": pod.labels,
         "requests": {
@@ -79,7 +82,8 @@ class PodList(ApiView):
     def get(self, request: Request) -> Response:
         """Live pods, pending ones first. A tenant gets those of its own namespaces."""
         filters = self.filters(PodFilters)
-        return self.paginated(with_reasons(filters.apply(visible_pods(self.actor))), _pod_json)
+        pods = with_reasons(filters.apply(visible_pods(self.actor)))
+        return self.paginated(pods, partial(_pod_json, Discretion.toward(self.actor)))
 
 
 class PodExplanation(ApiView):
@@ -87,23 +91,36 @@ class PodExplanation(ApiView):
 
     @extend_schema(operation_id="pods_explain", tags=["pods"], responses={200: _EXPLANATION})
     def get(self, request: Request, namespace: str, name: str) -> Response:
-        """The last decision about a pod, with each node's failing rule or scores."""
+        """The last decision about a pod, with each node's failing rule or scores; its eviction;
+        and the spells in which it was throttled. Another scheduler's pod has the outcome `none`.
+        """
         history = history_of(self.actor, namespace, name)
-        answer: dict[str, Any] = {"namespace": namespace, "name": name, **_NOTHING_JUDGED}
+        answer: dict[str, Any] = {
+            "namespace": namespace,
+            "name": name,
+            **_NOTHING_JUDGED,
+            "eviction": eviction_json(history.eviction) if history.eviction else None,
+            "throttles": pod_throttles(history.pod),
+        }
         if history.pod and (message := gate_message(history.pod)):
             gated = {"uid": history.pod.uid, "outcome": "pending", "message": message}
             return Response(answer | gated)
         decision = history.latest
         if decision is None:
-            raise NotFound(f"Loadline has no decision on record for {namespace}/{name}.")
+            message = f"Loadline has no decision on record for {namespace}/{name}."
+            if not (answer["eviction"] or answer["throttles"]):
+                raise NotFound(message)
+            uid = history.pod.uid if history.pod else answer["eviction"]["uid"]
+            return Response(answer | {"uid": uid, "outcome": "none", "message": message})
+        discretion = Discretion.toward(self.actor)
         return Response(
             {
                 **answer,
                 "uid": decision.pod_uid,
                 "outcome": decision.outcome,
                 "node": decision.node_name or None,
-                "message": decision.message,
+                "message": discretion.text(decision.message),
                 "decidedAt": decision.decided_at,
-                **explanation_for(self.actor, history, decision),
+                **explanation_for(discretion, history, decision),
             }
         )

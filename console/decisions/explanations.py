@@ -2,19 +2,22 @@
 
 from typing import Any
 
-from console.accounts.access import Actor
 from console.decisions.models import Decision
 from console.decisions.queries import PodHistory
+from console.tenants.discretion import Discretion
+
+_JUDGEMENT = ("policies", "notes", "refusals", "nodes")
+_WITHHELD = "The rest is left out: it was judged for a pod of another tenant."
 
 
-def explanation_for(actor: Actor, history: PodHistory, decision: Decision) -> dict[str, Any]:
-    """A pod outside the actor's namespaces is counted, but not named."""
-    namespaces = actor.visible_namespaces()
-
-    def is_visible(pod_key: str) -> bool:
-        return namespaces is None or pod_key.partition("/")[0] in namespaces
-
-    explanation = dict(decision.explanation)
+def explanation_for(
+    discretion: Discretion, history: PodHistory, decision: Decision
+) -> dict[str, Any]:
+    """A pod outside the reader's namespaces is counted, but not named."""
+    is_visible = discretion.knows_key
+    explanation = dict(discretion.throughout(decision.explanation))
+    if _is_anothers(discretion, decision):
+        explanation |= {part: [] for part in _JUDGEMENT} | {"notes": [_WITHHELD]}
     if preemption := _preemption_behind(history, decision):
         victims = list(filter(is_visible, preemption["victims"]))
         hidden = len(preemption["victims"]) - len(victims)
@@ -22,6 +25,14 @@ def explanation_for(actor: Actor, history: PodHistory, decision: Decision) -> di
     if (preemptor := explanation.get("preemptedBy")) and not is_visible(preemptor["pod"]):
         explanation["preemptedBy"] = preemptor | {"pod": None, "uid": None}
     return explanation
+
+
+def _is_anothers(discretion: Discretion, decision: Decision) -> bool:
+    """A group of gangs shares one member's explanation, and a namespace can change hands."""
+    return not discretion.knows_gang_in(decision.message) or any(
+        each["kind"] == "Tenant" and not discretion.knows_tenant(each["name"])
+        for each in decision.explanation.get("policies", ())
+    )
 
 
 def _preemption_behind(history: PodHistory, decision: Decision) -> dict[str, Any] | None:

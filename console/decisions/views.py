@@ -7,6 +7,7 @@ from django.shortcuts import render
 
 from console.accounts.access import Permission, actor_of, page_requires
 from console.agents.enforcement import pod_controls, spelled
+from console.decisions.aftermath import eviction_readings, pod_throttles, standing_of
 from console.decisions.explanations import explanation_for
 from console.decisions.models import Pod
 from console.decisions.queries import (
@@ -18,10 +19,9 @@ from console.decisions.queries import (
 )
 from console.decisions.resources import spelled_resources
 from console.descheduling.queries import migration_of
-from console.nodes.models import Node
 from console.policies.store import current_policies
+from console.tenants.discretion import Discretion
 from console.ui.lists import page_of
-from scheduling.classes import classify
 from scheduling.policy import KINDS
 
 _DECISIONS_PER_PAGE = 10
@@ -30,10 +30,12 @@ _BEST_NODES = 5
 
 @page_requires(Permission.READ_OWN)
 def pod_list(request: HttpRequest) -> HttpResponse:
-    filters = PodFilters(request.GET)
-    pods = with_reasons(filters.apply(visible_pods(actor_of(request))))
-    context = filters.context(request) | {"page": page_of(request, pods)}
-    return render(request, "decisions/pod_list.html", context)
+    actor, filters = actor_of(request), PodFilters(request.GET)
+    page = page_of(request, with_reasons(filters.apply(visible_pods(actor))))
+    discretion = Discretion.toward(actor)
+    for pod in page:
+        pod.reason = discretion.throughout(pod.reason)
+    return render(request, "decisions/pod_list.html", filters.context(request) | {"page": page})
 
 
 def _laid_out(explanation: dict[str, Any]) -> dict[str, Any]:
@@ -58,9 +60,8 @@ def _laid_out(explanation: dict[str, Any]) -> dict[str, Any]:
 
 
 def _pod_facts(pod: Pod) -> dict[str, Any]:
-    node_labels = Node.objects.filter(name=pod.node_name).values_list("labels", flat=True).first()
     return {
-        "standing": classify(current_policies(), pod, node_labels),
+        "standing": standing_of(pod),
         "resources": spelled_resources(pod),
         "controls": spelled(pod_controls(pod)),
     }
@@ -76,18 +77,25 @@ def pod_page(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
         decision = history.decisions.filter(pk=int(wanted)).first() if is_id else None
         if decision is None:
             raise Http404(f"That decision about {namespace}/{name} is not kept.")
+    discretion = Discretion.toward(actor)
+    why = _laid_out(explanation_for(discretion, history, decision)) if decision else None
+    page = page_of(request, history.decisions.defer("explanation"), _DECISIONS_PER_PAGE)
+    for each in filter(None, (*page, decision)):
+        each.message = discretion.text(each.message)
     context = {
         "namespace": namespace,
         "name": name,
         "pod": history.pod,
         "eviction": history.eviction,
+        "readings": eviction_readings(history.eviction),
+        "throttles": pod_throttles(history.pod),
         "migration": migration_of(actor, namespace, name, history.pod.uid if history.pod else None),
         **(_pod_facts(history.pod) if history.pod else {}),
         "tenant": current_policies().tenant_of(namespace),
         "decision": decision,
         "is_latest": decision == history.latest,
         "gate_message": gate_message(history.pod),
-        "why": _laid_out(explanation_for(actor, history, decision)) if decision else None,
-        "page": page_of(request, history.decisions.defer("explanation"), _DECISIONS_PER_PAGE),
+        "why": why,
+        "page": page,
     }
     return render(request, "decisions/pod.html", context)

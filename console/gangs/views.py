@@ -1,5 +1,6 @@
 """The Gangs page, and the same list over REST."""
 
+from functools import partial
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -12,6 +13,7 @@ from rest_framework.response import Response
 from console.accounts.access import Actor, Permission, actor_of, page_requires
 from console.api.views import ApiView
 from console.gangs.models import Gang
+from console.tenants.discretion import Discretion
 from console.ui.lists import FilterForm, choice_field, page_of, search_field
 from console.ui.schema import list_parameters, listing, record
 from scheduling.gangs.status import PHASES
@@ -40,13 +42,17 @@ class _GangFilters(FilterForm):
 
 @page_requires(Permission.READ_OWN)
 def gang_list(request: HttpRequest) -> HttpResponse:
-    filters = _GangFilters(request.GET)
-    page = page_of(request, filters.visible_to(actor_of(request)))
+    actor, filters = actor_of(request), _GangFilters(request.GET)
+    page = page_of(request, filters.visible_to(actor))
+    page.object_list = list(map(partial(_gang_json, Discretion.toward(actor)), page))
     return render(request, "gangs/list.html", filters.context(request) | {"page": page})
 
 
-def _gang_json(row: Gang) -> dict[str, Any]:
-    return {name: getattr(row, name) for name in _GANG["properties"]}
+def _gang_json(discretion: Discretion, row: Gang) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in _GANG["properties"]} | {
+        "group": list(filter(discretion.knows_key, row.group)),
+        "message": discretion.text(row.message),
+    }
 
 
 class GangList(ApiView):
@@ -61,4 +67,5 @@ class GangList(ApiView):
     def get(self, request: Request) -> Response:
         """Each gang's phase and members, and why it waits. A tenant gets its own."""
         filters = self.filters(_GangFilters)
-        return self.paginated(filters.visible_to(self.actor), _gang_json)
+        to_json = partial(_gang_json, Discretion.toward(self.actor))
+        return self.paginated(filters.visible_to(self.actor), to_json)

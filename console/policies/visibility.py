@@ -37,8 +37,19 @@ def visible_document(actor: Actor, kind: Kind, name: str) -> Document:
 
 
 def shown_spec(actor: Actor, kind: Kind | str, spec: Any) -> Any:
-    """A spec, or None, without its private keys and URL logins unless the actor may edit it."""
-    return spec if actor.can(Permission.EDIT_POLICY) else _without_credentials(spec)
+    """A spec, or None, without its private keys and URL logins unless the actor may edit it.
+
+    A tenant is also not told its parent, nor namespaces of an old revision that it has lost.
+    """
+    if actor.can(Permission.EDIT_POLICY):
+        return spec
+    spec, own = _without_credentials(spec), actor.visible_namespaces()
+    if spec and own is not None:
+        if spec.get("parent"):
+            spec["parent"] = HIDDEN
+        if "namespaces" in spec:
+            spec["namespaces"] = [each if each in own else HIDDEN for each in spec["namespaces"]]
+    return spec
 
 
 def _without_credentials(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """The part of the tenant tree that someone may see, with the leader's figures."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,11 +11,10 @@ from console.accounts.access import Actor, Permission
 from console.policies.store import current_policies
 from console.runtime.status import scheduler_status
 from console.tenants.amounts import in_whole_units, spelled
+from console.tenants.discretion import Discretion
 from console.tenants.models import NO_TENANT, TenantState
 from console.tenants.publishing import MEASURES, States
 from scheduling.policy import PolicySet, Tenant
-
-_NAMED_TENANT = re.compile(r"\btenant ([a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)", re.IGNORECASE)
 
 
 def subtree(policies: PolicySet, top: str | None) -> list[tuple[Tenant, int]]:
@@ -48,6 +46,7 @@ class Tree:
         actor.require(Permission.READ_OWN)
         self.policies = current_policies()
         self.sees_all = actor.can(Permission.READ_CLUSTER)
+        self.discretion = Discretion.toward(actor)
         self.rows = subtree(self.policies, None if self.sees_all else actor.tenant or "")
         self._visible = {tenant.name: tenant for tenant, _ in self.rows}
 
@@ -69,7 +68,7 @@ class Tree:
         if name not in self._states:
             return None
         if queue := self._states[name].get("queue"):
-            head = queue["head"] | {"reason": self.without_strangers(queue["head"]["reason"])}
+            head = queue["head"] | {"reason": self.discretion.text(queue["head"]["reason"])}
             return {"length": queue["length"], "head": head}
         return {"length": 0, "head": None}
 
@@ -84,15 +83,6 @@ class Tree:
         """Of the resources that a tenant is guaranteed, or with None of all."""
         own = dict(tenant.quota_min) if tenant else self._oversold
         return [text for resource, text in self._oversold.items() if own.get(resource)]
-
-    def without_strangers(self, message: str) -> str:
-        """A scheduler's message may name a tenant above or beside the reader's."""
-        if self.sees_all:
-            return message
-        hidden = {each.name for each in self.policies.tenants} - self._visible.keys()
-        return _NAMED_TENANT.sub(
-            lambda found: "another tenant" if found[1] in hidden else found[0], message
-        )
 
     @cached_property
     def _states(self) -> States:
