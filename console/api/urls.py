@@ -10,7 +10,11 @@ pages = [
     path("api/schema/", _public(SpectacularAPIView.as_view()), name="api-schema"),
     path(
         "api/docs/",
-        _public(SpectacularSwaggerSplitView.as_view(url_name="api-schema")),
+        _public(
+            SpectacularSwaggerSplitView.as_view(
+                url_name="api-schema", template_name="api/docs.html"
+            )
+        ),
         name="api-docs",
     ),
 ]

@@ -37,6 +37,22 @@ async function draw(chart) {
   }
 }
 
+// The content security policy forbids the <style> elements that plotly would add. It looks each
+// up by id first, so it is handed a sheet made by script for its own rules, and none for maps.
+function standInForStyle(id) {
+  const standIn = document.head.appendChild(document.createElement("meta"));
+  return Object.assign(standIn, { id, sheet: new CSSStyleSheet() }).sheet;
+}
+document.adoptedStyleSheets.push(standInForStyle("plotly.js-style-global"));
+standInForStyle("17ae9e42e4fa3e7c06fe95ec91b1119e5a4c05dc79afabe050bbaba88da47580");
+
+// plotly sets a style attribute on heat maps, which the policy allows only through the CSSOM.
+const { setAttribute } = Element.prototype;
+SVGElement.prototype.setAttribute = function (name, value) {
+  if (name === "style") this.style.cssText = value;
+  else setAttribute.call(this, name, value);
+};
+
 const script = document.createElement("script");
 script.src = charts[0].dataset.plotly;
 script.onerror = () => {
