@@ -1,4 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.gitops import views
+from console.gitops.api import ApplyView, ExportView
+
+pages = [
+    path("gitops/", views.gitops, name="gitops"),
+    path("gitops/export/", views.export, name="gitops-export"),
+]
+api = [path("apply/", ApplyView.as_view()), path("export/", ExportView.as_view())]

@@ -9,48 +9,22 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.accounts.access import Permission
-from console.api.views import ApiView
 from console.policies import services
-from console.policies.changes import changes_between
-from console.policies.models import Document, Revision
+from console.policies.api_base import PolicyView
+from console.policies.changes import diff_json
+from console.policies.history import revisions_of, specs_around
+from console.policies.models import Document
 from console.policies.preview import reach_of
+from console.policies.status import document_status
 from console.policies.store import current_policies
-from console.policies.visibility import visible_document, visible_documents
-from console.reports.holdings import requested_cores
-from console.reservations.status import reservation_status
+from console.policies.visibility import shown_spec, visible_document, visible_documents
+from console.previews.service import Change, preview_of
 from console.tenants.tree import Tree
-from scheduling.policy import Kind, PolicyError
+from scheduling.policy import Kind
 from scheduling.policy.errors import shown
 
-_DRY_RUN_WORDS = {"true": True, "all": True, "1": True, "false": False, "0": False}
 
-
-class _PolicyView(ApiView):
-    def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, services.StaleRevisionError):
-            return Response({"detail": str(exc)}, status=412)
-        if isinstance(exc, services.ConflictError):
-            return Response({"detail": str(exc)}, status=409)
-        if isinstance(exc, services.ArgumentError):
-            return Response(exc.errors, status=400)
-        if isinstance(exc, PolicyError):
-            return Response({"spec": exc.errors.get("", exc.errors)}, status=400)
-        return super().handle_exception(exc)
-
-    @property
-    def dry_run(self) -> bool:
-        """Strict, since a misspelt dry run would otherwise be a real one."""
-        query = self.request.query_params
-        for key in query:
-            if key != "dryRun":
-                raise ValidationError({key[:60]: ["unknown parameter; the only one is dryRun"]})
-        words = query.getlist("dryRun") or ["false"]
-        if len(words) > 1 or words[0].lower() not in _DRY_RUN_WORDS:
-            raise ValidationError({"dryRun": ["must be given once, as true or false"]})
-        return _DRY_RUN_WORDS[words[0].lower()]
-
-
-class ModeView(_PolicyView):
+class ModeView(PolicyView):
     permissions = {"GET": Permission.READ_OWN, "PUT": Permission.EDIT_POLICY}
 
     def get(self, request: Request) -> Response:
@@ -64,7 +38,7 @@ class ModeView(_PolicyView):
         return Response({"mode": mode, "dryRun": True} if self.dry_run else {"mode": mode})
 
 
-class KindView(_PolicyView):
+class KindView(PolicyView):
     """A route of one kind; `console.policies.api_routes` makes a subclass for each."""
 
     kind: Kind
@@ -84,7 +58,7 @@ class KindView(_PolicyView):
             raise ParseError(f'If-Match must be one revision, such as "3"; got {shown(header)}.')
         return int(match[2])
 
-    def save(self, name: Any, body: dict[str, Any], **options: bool) -> Response:
+    def save(self, name: Any, body: dict[str, Any], **options: Any) -> Response:
         saved = services.save_document(
             actor=self.actor,
             kind=self.kind.name,
@@ -93,6 +67,7 @@ class KindView(_PolicyView):
             reason=body.get("reason", ""),
             expected_revision=self.expected_revision(body.get("revision")),
             dry_run=self.dry_run,
+            rollout_percent=body.get("rolloutPercent"),
             **options,
         )
         return self.answer(saved)
@@ -101,18 +76,18 @@ class KindView(_PolicyView):
         document = saved.document
         if not self.dry_run:
             return self.tagged(document, status=201 if saved.created else 200)
-        changes = changes_between(self.kind, saved.previous_spec or {}, document.spec)
         action = "create" if saved.created else "update" if saved.changed else "none"
-        return self.preview(document, action, [each.as_json() for each in changes])
+        diff = diff_json(self.kind, saved.previous_spec, document.spec)
+        return self.preview(document, action, diff)
 
     def document_json(self, document: Document) -> dict[str, Any]:
-        name, spec, status = document.name, document.spec, {}
-        if document.kind == "Tenant":
-            cores = requested_cores(spec.get("namespaces") or [])
-            status = {"requestedCores": cores, **self._tree.status(name)}
-        if document.kind == "Reservation":
-            status = reservation_status(document)
-        return {"name": name, "revision": document.revision, "spec": spec, "status": status}
+        return {
+            "name": document.name,
+            "revision": document.revision,
+            "source": document.source,
+            "spec": shown_spec(self.actor, self.kind, document.spec),
+            "status": document_status(document, self._tree if document.kind == "Tenant" else None),
+        }
 
     def tagged(self, document: Document, status: int = 200) -> Response:
         headers = {"ETag": f'"{document.revision}"'}
@@ -120,7 +95,9 @@ class KindView(_PolicyView):
 
     def preview(self, document: Document, action: str, diff: list[dict[str, Any]]) -> Response:
         reach = reach_of(document.as_policy_document()).as_json()
-        preview = {"dryRun": True, "action": action, "diff": diff, **reach}
+        change = Change(document.kind, document.name, None if action == "delete" else document.spec)
+        effects = None if action == "none" else preview_of([change])
+        preview = {"dryRun": True, "action": action, "diff": diff, "effects": effects, **reach}
         return Response(self.document_json(document) | preview)
 
     @cached_property
@@ -137,7 +114,7 @@ class ListView(KindView):
 
     def post(self, request: Request) -> Response:
         """Create a document. A name that is taken gets 409."""
-        body = self.body(required=["name"], optional=["spec", "reason"])
+        body = self.body(required=["name"], optional=["spec", "reason", "rolloutPercent"])
         return self.save(body["name"], body, create_only=True)
 
 
@@ -164,12 +141,14 @@ class DocumentView(KindView):
             name=name,
             expected_revision=self.expected_revision(),
             dry_run=self.dry_run,
+            reason=self.body(optional=["reason"]).get("reason", ""),
         )
         return self.preview(document, "delete", []) if self.dry_run else Response(status=204)
 
     def _body_for(self, name: str) -> dict[str, Any]:
         # What GET returned may be sent back whole.
-        body = self.body(required=["spec"], optional=["reason", "name", "revision", "status"])
+        echoed = ["name", "revision", "source", "status"]
+        body = self.body(required=["spec"], optional=["reason", "rolloutPercent", *echoed])
         if body.get("name", name) != name:
             raise ValidationError({"name": ["differs from the URL; a document cannot be renamed"]})
         return body
@@ -177,9 +156,23 @@ class DocumentView(KindView):
 
 class RevisionsView(KindView):
     def get(self, request: Request, name: str) -> Response:
-        """Every revision, newest first."""
+        """Every revision, newest first, with what it changed."""
         document = visible_document(self.actor, self.kind, name)
-        return self.paginated(document.revisions.all(), _revision_json)
+        return self.paginated(revisions_of(self.actor, document), self._revision_json)
+
+    def _revision_json(self, revision: Any) -> dict[str, Any]:
+        before, after = specs_around(self.actor, revision)
+        life = revision.document
+        deletion = {"at": life.deleted_at, "by": life.deleted_by, "reason": life.deleted_reason}
+        return {
+            "revision": revision.number,
+            "spec": after,
+            "diff": diff_json(self.kind, before, after),
+            "author": revision.author,
+            "reason": revision.shown_reason,
+            "createdAt": revision.created_at,
+            "deleted": deletion if revision.was_deleted else None,
+        }
 
 
 class RollbackView(KindView):
@@ -198,13 +191,3 @@ class RollbackView(KindView):
             dry_run=self.dry_run,
         )
         return self.answer(saved)
-
-
-def _revision_json(revision: Revision) -> dict[str, Any]:
-    return {
-        "revision": revision.number,
-        "spec": revision.spec,
-        "author": revision.author,
-        "reason": revision.reason,
-        "createdAt": revision.created_at,
-    }

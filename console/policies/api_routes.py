@@ -15,18 +15,24 @@ from drf_spectacular.utils import (
 from console.accounts.access import Permission
 from console.api.schema import PAGE_PARAMETERS, object_of, page_of
 from console.policies import api
+from console.policies.models import Source
 from console.policies.visibility import read_permission
+from console.rollouts.models import KIND as STAGED_KIND
 from scheduling.policy import KINDS, MODES, Kind
 
 _TEXT = {"type": "string"}
 _NUMBER = {"type": "integer"}
+_TIME = {"type": "number"}
+DIFF = {"type": "array", "items": object_of(**{"field": _TEXT, "from": {}, "to": {}})}
 _DRY_RUN = OpenApiParameter("dryRun", bool, description="Save nothing, and return a preview.")
 _IF_MATCH = OpenApiParameter(
     "If-Match", str, OpenApiParameter.HEADER, description='The revision last seen, such as "3".'
 )
 _REFUSALS = {
     400: OpenApiResponse(description="The errors, by field."),
-    409: OpenApiResponse(description="The name is taken, or the document is in use."),
+    409: OpenApiResponse(
+        description="The name is taken, or the document is in use or the cluster's."
+    ),
     412: OpenApiResponse(description="The revision in If-Match is out of date."),
 }
 
@@ -42,12 +48,20 @@ def api_routes() -> list[URLPattern]:
 
 def _routes_of(kind: Kind) -> list[URLPattern]:
     spec = kind.schema()
-    document = object_of(name=_TEXT, revision=_NUMBER, spec=spec, status=object_of())
+    source = {"type": "string", "enum": Source.values}
+    document = object_of(name=_TEXT, revision=_NUMBER, source=source, spec=spec, status=object_of())
     revision = object_of(
-        revision=_NUMBER, spec=spec, author=_TEXT, reason=_TEXT, createdAt={"type": "number"}
+        revision=_NUMBER,
+        spec=spec,
+        diff=DIFF,
+        author=_TEXT,
+        reason=_TEXT,
+        createdAt=_TIME,
+        deleted=object_of(at=_TIME, by=_TEXT, reason=_TEXT) | {"nullable": True},
     )
-    edit = object_of("spec", spec=spec, reason=_TEXT)
-    create = object_of("name", name=_TEXT, spec=spec, reason=_TEXT)
+    staged = {"rolloutPercent": _NUMBER} if kind.name == STAGED_KIND else {}
+    edit = object_of("spec", spec=spec, reason=_TEXT, **staged)
+    create = object_of("name", name=_TEXT, spec=spec, reason=_TEXT, **staged)
     rollback = object_of("revision", revision=_NUMBER, reason=_TEXT)
 
     def route(suffix: str, base: type[api.KindView], **operations: Any) -> URLPattern:

@@ -6,8 +6,9 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from console.policies.services import MAX_REASON_CHARACTERS
-from console.policies.store import current_policies
+from console.policies.store import saved_policies
+from console.policies.writing import MAX_REASON_CHARACTERS
+from console.rollouts.models import KIND as STAGED_KIND
 from scheduling.policy import Kind, PolicyError, Setting, Spec
 from scheduling.policy.definition import put
 from scheduling.policy.fields import Choice, Flag, NameList, Percent, Reference
@@ -46,11 +47,24 @@ class DocumentForm(forms.Form):
                     initial=raw is None,
                     widget=forms.CheckboxInput({"aria-label": f"{setting.label} off"}),
                 )
+        if kind.name == STAGED_KIND:
+            self.fields["rolloutPercent"] = forms.IntegerField(
+                label="First to a share of the nodes (%)",
+                required=False,
+                min_value=1,
+                max_value=100,
+                help_text="Optional. The other nodes keep what they have until you go on, and "
+                "the rollout halts by itself if these report errors.",
+            )
         self.fields["reason"] = forms.CharField(
             required=False,
             max_length=MAX_REASON_CHARACTERS,
             help_text="Optional. Kept in the history, with your name and the time.",
         )
+
+    def add_prefix(self, field_name: str) -> str:
+        # In a browser, an input of that name would replace its form's own `nodeName`.
+        return "node_name" if field_name == "nodeName" else field_name
 
     def sections(self) -> dict[str, list[tuple[Any, Any]]]:
         """By heading, each bound field with its Off switch or None."""
@@ -93,6 +107,16 @@ class DocumentForm(forms.Form):
                 _remove(spec, setting.path)
         return {**cleaned, "spec": spec}
 
+    def typed_over(self, newer: "DocumentForm") -> QueryDict:
+        """What `newer` would send, had the changes made in this form been typed into it."""
+        data = QueryDict(mutable=True)
+        for field in newer:
+            mine = self[field.name] if field.name in self.fields else None
+            is_typed = mine is not None and _as_text(mine.data) != _as_text(mine.initial)
+            if text := _as_text(self[field.name].data if is_typed else field.initial):
+                data[field.html_name] = text
+        return data
+
     def add_policy_error(self, error: PolicyError) -> None:
         for path, messages in error.errors.items():
             name = path.replace(".", "_")
@@ -101,6 +125,10 @@ class DocumentForm(forms.Form):
                     self.add_error(name, message)
                 else:
                     self.add_error(None, f"{path}: {message}")
+
+
+def _as_text(value: Any) -> str:
+    return "" if value is None or value is False else str(value).replace("\r\n", "\n").strip()
 
 
 def _name_of(setting: Setting) -> str:
@@ -122,7 +150,7 @@ def _field_for(setting: Setting, raw: Any) -> forms.Field:
     elif isinstance(field_type, Flag):
         widget = forms.Select(choices=[("true", "Yes"), ("false", "No")])
     elif isinstance(field_type, Reference):
-        names = sorted(each.name for each in current_policies().records(field_type.kind))
+        names = sorted(each.name for each in saved_policies().records(field_type.kind))
         widget = forms.Select(choices=[("", "None"), *((each, each) for each in names)])
     else:
         if isinstance(field_type, Selector):

@@ -1,4 +1,5 @@
 import json
+import math
 import time
 from typing import Any
 
@@ -34,6 +35,13 @@ class _HoldsSpec(models.Model):
         return spec
 
 
+class Source(models.TextChoices):
+    """Where a document is edited."""
+
+    CONSOLE = "console"
+    CLUSTER = "cluster"
+
+
 class DocumentQuerySet(models.QuerySet["Document"]):
     def live(self) -> "DocumentQuerySet":
         return self.filter(deleted_at=None).order_by("name")
@@ -49,6 +57,8 @@ class Document(_HoldsSpec):
     updated_by = models.CharField(max_length=150)
     deleted_at = models.FloatField(null=True)
     deleted_by = models.CharField(max_length=150, default="")
+    deleted_reason = models.TextField(default="")
+    source = models.CharField(max_length=16, choices=Source, default=Source.CONSOLE.value)
 
     objects = DocumentQuerySet.as_manager()
 
@@ -64,8 +74,28 @@ class Document(_HoldsSpec):
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
 
+    @property
+    def is_from_cluster(self) -> bool:
+        return self.source == Source.CLUSTER
+
+    @property
+    def edit_command(self) -> str:
+        return f"kubectl edit {self.kind.lower()}.loadline.dev {self.name}"
+
     def as_policy_document(self) -> PolicyDocument:
         return PolicyDocument(self.kind, self.name, self.spec, self.revision)
+
+    def history(self) -> "models.QuerySet[Revision]":
+        """Its revisions and those of deleted documents of its name, newest first."""
+        lives = Document.objects.filter(kind=self.kind, name=self.name, pk__lte=self.pk)
+        spans = lives.annotate(first=models.Min("revisions__number")).order_by("-pk")
+        ids, ceiling = [], math.inf
+        for pk, first, last in spans.values_list("pk", "first", "revision"):
+            # An older database may hold lives that each count from 1.
+            if first and last < ceiling:
+                ids.append(pk)
+                ceiling = first
+        return Revision.objects.filter(document__in=ids).select_related("document")
 
 
 class Revision(_HoldsSpec):
@@ -90,3 +120,7 @@ class Revision(_HoldsSpec):
         if not self._state.adding:
             raise TypeError("A revision never changes; save the document to make a new one.")
         super().save(*args, **kwargs)
+
+    @property
+    def was_deleted(self) -> bool:
+        return self.document.deleted_at is not None and self.document.revision == self.number

@@ -2,11 +2,7 @@
 
 from typing import Any
 
-import yaml
-
 from console.policies.changes import changes_between
-from console.policies.files import API_VERSION
-from console.policies.models import Document
 from scheduling.policy import Kind, Setting, Spec
 from scheduling.policy.fields import Percent, Reference
 from scheduling.policy.selector_field import Selector
@@ -30,8 +26,3 @@ def change_rows(kind: Kind, before: Spec, after: Spec) -> list[tuple[str, str, s
         (setting.label, value_text(setting, old), value_text(setting, new))
         for setting, old, new in changes_between(kind, before, after)
     ]
-
-
-def as_yaml(document: Document) -> str:
-    head = {"apiVersion": API_VERSION, "kind": document.kind, "metadata": {"name": document.name}}
-    return yaml.safe_dump({**head, "spec": document.spec}, sort_keys=False)

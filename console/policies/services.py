@@ -1,40 +1,31 @@
-"""Every change to policies. Pages, REST and the command line all come through here."""
+"""Changes to one document, or to the mode. Pages and REST both come through here."""
 
 import json
 import time
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.db.models import F
 from django.http import Http404
 
 from console.accounts.access import SYSTEM, Actor, Permission
-from console.accounts.services import revoke_tenant_access
-from console.policies.models import Document, PolicyState, Revision
-from console.policies.signals import policies_changed
-from console.policies.store import current_policies
+from console.audit.services import record
+from console.policies import writing
+from console.policies.applying import Applied, apply_documents
+from console.policies.errors import ArgumentError, ConflictError, StaleRevisionError
+from console.policies.models import Document, PolicyState, Source
+from console.policies.store import saved_policies
+from console.rollouts.models import KIND as STAGED_KIND
+from console.rollouts.services import check_percent, start_rollout
 from scheduling.policy import KINDS, MODES, PolicyDocument, PolicyError, Spec
 from scheduling.policy.errors import shown
 from scheduling.policy.names import check_name
 
-MAX_REASON_CHARACTERS = 500
+__all__ = ["Applied", "ArgumentError", "ConflictError", "StaleRevisionError", "apply_documents"]
+
 # As `expected_revision`: the document must exist.
 ANY_REVISION = -1
-
-
-class ArgumentError(PolicyError):
-    """A fault beside the spec: in the name, reason, revision or mode."""
-
-
-class StaleRevisionError(Exception):
-    """The document is no longer at the revision that the caller saw."""
-
-
-class ConflictError(Exception):
-    """The name is taken, or another document depends on this one."""
 
 
 class Saved(NamedTuple):
@@ -60,38 +51,42 @@ def save_document(
     create_only: bool = False,
     merge: bool = False,
     dry_run: bool = False,
+    source: str = Source.CONSOLE,
+    rollout_percent: Any = None,
+    audit_action: str = "document.saved",
 ) -> Saved:
     """Create or replace a document; with `merge`, `spec` is a patch to an existing one."""
     actor.require(Permission.EDIT_POLICY)
-    _check_name_and_reason(name, reason)
-    with _locked():
+    _check_name(name)
+    writing.check_reason(reason)
+    _check_rollout(kind, rollout_percent)
+    with writing.locked():
         document = Document.objects.live().filter(kind=kind, name=name).first()
         if document and create_only:
             raise ConflictError(f"{document} already exists; edit it, or choose another name.")
+        writing.check_editable(document, source)
         if merge:
             spec = KINDS[kind].patched(get_document(kind, name).spec, spec)
         _check_revision(document, expected_revision)
-        record = KINDS[kind].build(name, 0, spec)
-        if clashes := current_policies().clashes_of(kind, record):
+        if clashes := saved_policies().clashes_of(kind, KINDS[kind].build(name, 0, spec)):
             raise PolicyError(clashes)
         previous = document.spec if document else None
-        if document and previous == spec:
+        if document and writing.is_unchanged(document, spec, source):
             return Saved(document, previous, changed=False)
-        document = document or Document(kind=kind, name=name, revision=0)
-        document.revision += 1
-        document.spec_json = json.dumps(spec)
-        document.updated_at, document.updated_by = time.time(), actor.name
+        previous_revision = document.revision if document else 0
+        document = writing.advanced(document, kind, name, spec, actor, source)
         if not dry_run:
-            document.save()
-            Revision.objects.create(
-                document=document,
-                number=document.revision,
-                spec_json=document.spec_json,
-                author=actor.name,
-                reason=reason,
-                created_at=document.updated_at,
-            )
-            _announce()
+            writing.store(document, actor, reason, audit_action)
+            writing.announce()
+            writing.tell_changed(document, previous, actor)
+            if rollout_percent is not None:
+                start_rollout(
+                    actor=actor,
+                    document=document,
+                    previous_spec=previous,
+                    previous_revision=previous_revision,
+                    percent=rollout_percent,
+                )
         return Saved(document, previous, changed=True)
 
 
@@ -107,19 +102,22 @@ def roll_back(
 ) -> Saved:
     """Save an earlier revision's spec as a new revision."""
     actor.require(Permission.EDIT_POLICY)
-    with _locked():
+    with writing.locked():
         document = get_document(kind, name)
-        if type(revision) is not int or not 1 <= revision <= document.revision:
+        is_in_range = type(revision) is int and 1 <= revision <= document.revision
+        earlier = document.history().filter(number=revision).first() if is_in_range else None
+        if earlier is None:
             fault = f"must be a number from 1 to {document.revision}, got {shown(revision)}"
             raise ArgumentError({"revision": [fault]})
         return save_document(
             actor=actor,
             kind=kind,
             name=name,
-            spec=document.revisions.get(number=revision).spec,
+            spec=earlier.spec,
             reason=reason or f"Rolled back to revision {revision}",
             expected_revision=expected_revision,
             dry_run=dry_run,
+            audit_action="document.rolled-back",
         )
 
 
@@ -130,20 +128,23 @@ def delete_document(
     name: str,
     expected_revision: int | None = None,
     dry_run: bool = False,
+    reason: str = "",
+    source: str = Source.CONSOLE,
 ) -> Document:
     actor.require(Permission.EDIT_POLICY)
-    with _locked():
+    writing.check_reason(reason)
+    with writing.locked():
         document = get_document(kind, name)
+        writing.check_editable(document, source)
+        if document.source != source:
+            raise ConflictError(f"{document} does not come from the cluster; delete it here.")
         _check_revision(document, expected_revision)
-        if referrers := current_policies().referrers_of(kind, name):
+        if referrers := saved_policies().referrers_of(kind, name):
             raise ConflictError(f"{document} is used by {', '.join(referrers)}; change that first.")
         if not dry_run:
-            document.deleted_at, document.deleted_by = time.time(), actor.name
-            document.save()
-            if kind == "Tenant":
-                # Else they would open the namespaces of whoever takes the name next.
-                revoke_tenant_access(name)
-            _announce()
+            writing.remove(document, actor, reason)
+            writing.announce()
+            writing.tell_changed(document, document.spec, actor)
         return document
 
 
@@ -153,11 +154,12 @@ def set_mode(*, actor: Actor, mode: Any, dry_run: bool = False) -> None:
         raise ArgumentError({"mode": [f"must be one of {', '.join(MODES)}, got {shown(mode)}"]})
     if dry_run:
         return
-    with _locked():
+    with writing.locked():
         if PolicyState.objects.exclude(mode=mode).update(
             mode=mode, mode_changed_by=actor.name, mode_changed_at=time.time()
         ):
-            _announce()
+            record(actor, "mode.changed", "Mode", f"Now {mode}")
+            writing.announce()
 
 
 def get_document(kind: str, name: str) -> Document:
@@ -189,58 +191,31 @@ def install() -> None:
 
 def seed(mode: str | None, documents: Iterable[PolicyDocument]) -> bool:
     """Set up a new installation, all or nothing. Returns False, doing nothing, on any other."""
-    with _locked():
+    with writing.locked():
         if not PolicyState.objects.filter(seeded=False).update(seeded=True):
             return False
         set_mode(actor=SYSTEM, mode=mode or "observe")
-        for kind, name, spec, _ in _in_order_of_reference(list(documents)):
+        given = list(documents)
+        for kind, name, _, _ in given:
             # The built-in default gives way, so that the seeded one is revision 1.
             Document.objects.filter(kind=kind, name=name, revision=1).delete()
-            save_document(actor=SYSTEM, kind=kind, name=name, spec=spec, reason="Installed")
+        apply_documents(actor=SYSTEM, documents=given, reason="Installed")
         return True
 
 
-def _in_order_of_reference(documents: list[PolicyDocument]) -> list[PolicyDocument]:
-    """KINDS lists a kind before those that refer to it; a tenant must also follow its parent."""
-    tenants = {each.name: each.build() for each in documents if each.kind == "Tenant"}
-
-    def place(document: PolicyDocument) -> tuple[int, int]:
-        depth = len(tenants[document.name].lineage(tenants)) if document.kind == "Tenant" else 0
-        return list(KINDS).index(document.kind), depth
-
-    return sorted(documents, key=place)
-
-
-@contextmanager
-def _locked() -> Iterator[None]:
-    """One writer at a time. An UPDATE locks on SQLite too, where select_for_update does not."""
-    with transaction.atomic():
-        PolicyState.objects.update(stamp=F("stamp"))
-        yield
-
-
-def _announce() -> None:
-    stamp = uuid.uuid4().hex
-    PolicyState.objects.update(stamp=stamp)
-
-    def tell_listeners() -> None:
-        # Of many saves in one transaction, only the last needs telling.
-        if PolicyState.objects.filter(stamp=stamp).exists():
-            # A failing listener must not make a committed save look failed.
-            policies_changed.send_robust(sender=PolicyState)
-
-    transaction.on_commit(tell_listeners)
-
-
-def _check_name_and_reason(name: Any, reason: Any) -> None:
+def _check_name(name: Any) -> None:
     try:
         check_name(name)
     except ValueError as error:
         raise ArgumentError({"name": [str(error)]}) from None
-    if not isinstance(reason, str) or len(reason) > MAX_REASON_CHARACTERS or "\0" in reason:
-        raise ArgumentError(
-            {"reason": [f"must be text of up to {MAX_REASON_CHARACTERS} characters"]}
-        )
+
+
+def _check_rollout(kind: str, percent: Any) -> None:
+    if percent is None:
+        return
+    if kind != STAGED_KIND:
+        raise ArgumentError({"rolloutPercent": [f"only a {STAGED_KIND} can go out in stages"]})
+    check_percent(percent)
 
 
 def _check_revision(document: Document | None, expected: int | None) -> None:

@@ -1,0 +1,133 @@
+"""REST routes that take and give policy files."""
+
+from collections.abc import Mapping
+from typing import IO, Any
+
+from django.http import HttpResponse
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from rest_framework.exceptions import ParseError
+from rest_framework.parsers import BaseParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console.accounts.access import Actor, Permission
+from console.api.parsers import BodyTooLarge
+from console.api.schema import object_of
+from console.api.views import ApiView
+from console.gitops import services
+from console.gitops.views import export_response
+from console.policies.api_base import PolicyView
+from console.policies.api_routes import DIFF
+from console.policies.applying import Applied
+from console.policies.changes import diff_json
+from console.policies.errors import ArgumentError, ConflictError
+from console.policies.files import MAX_FILE_BYTES, parse_documents
+from console.policies.models import Document
+from console.policies.visibility import shown_spec
+from scheduling.policy import KINDS, PolicyError
+
+# Replies end up in CI logs, so their diffs hide what a viewer may not see.
+_LOG_READER = Actor("", "viewer")
+_TEXT = {"type": "string"}
+_NUMBER = {"type": "integer"}
+_IDENTITY = {"kind": _TEXT, "name": _TEXT, "revision": _NUMBER, "source": _TEXT}
+_OUTCOME = object_of(
+    dryRun={"type": "boolean"},
+    counts=object_of(create=_NUMBER, update=_NUMBER, delete=_NUMBER, none=_NUMBER),
+    results={
+        "type": "array",
+        "items": object_of(**_IDENTITY, action=_TEXT, diff=DIFF, warning=_TEXT),
+    },
+    onlyHere={"type": "array", "items": object_of(**_IDENTITY)},
+    effects=object_of() | {"nullable": True},
+    fingerprint=_TEXT,
+)
+
+
+class _FileParser(BaseParser):
+    media_type = "*/*"
+
+    def parse(
+        self,
+        stream: IO[Any],
+        media_type: str | None = None,
+        parser_context: Mapping[str, Any] | None = None,
+    ) -> Any:
+        content = stream.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise BodyTooLarge("The body is too large; the limit is 1 MiB.")
+        return {"content": content}
+
+
+class ApplyView(PolicyView):
+    permissions = {"POST": Permission.EDIT_POLICY}
+    parser_classes = [_FileParser]
+    parameters = ("dryRun", "prune", "reason")
+
+    @extend_schema(
+        request={"application/yaml": _TEXT, "application/json": object_of()},
+        parameters=[
+            OpenApiParameter("dryRun", bool, description="Save nothing, and return the drift."),
+            OpenApiParameter("prune", bool, description="Delete the documents not given."),
+            OpenApiParameter("reason", str, description="Kept in each document's history."),
+            OpenApiParameter(
+                "If-Match", str, OpenApiParameter.HEADER, description="A dry run's fingerprint."
+            ),
+        ],
+        responses={
+            200: _OUTCOME,
+            400: OpenApiResponse(description="A document is not valid, alone or with the others."),
+            409: OpenApiResponse(description="A document is in use, or is the cluster's."),
+            412: OpenApiResponse(description="Policies have changed since the dry run."),
+            413: OpenApiResponse(description="The body is larger than 1 MiB."),
+        },
+    )
+    def post(self, request: Request) -> Response:
+        """Save the documents of a YAML or JSON file, all or none."""
+        run = services.drift_of if self.dry_run else services.apply
+        expected = request.headers.get("If-Match", "*").removeprefix("W/").strip(' "')
+        body: Any = request.data
+        try:
+            outcome = run(
+                self.actor,
+                parse_documents(body.get("content", b""), "The body"),
+                prune=self.flag("prune"),
+                reason=request.query_params.get("reason", ""),
+                expected_fingerprint=None if expected == "*" else expected,
+            )
+        except ArgumentError:
+            raise
+        except PolicyError as error:
+            raise ParseError(str(error)) from None
+        reply = {
+            "dryRun": self.dry_run,
+            "counts": outcome.counts,
+            "results": [_result_json(each) for each in outcome.results],
+            "onlyHere": [_identity(each) for each in outcome.only_here],
+            "effects": outcome.effects,
+            "fingerprint": outcome.fingerprint,
+        }
+        if outcome.refusal is None:
+            return Response(reply)
+        status = 409 if isinstance(outcome.refusal, ConflictError) else 400
+        return Response({"detail": str(outcome.refusal), **reply}, status)
+
+
+class ExportView(ApiView):
+    permissions = {"GET": Permission.READ_CLUSTER}
+
+    @extend_schema(responses={(200, "application/yaml"): _TEXT})
+    def get(self, request: Request) -> HttpResponse:
+        """Every policy document as YAML, by kind and name."""
+        return export_response(self.actor)
+
+
+def _identity(document: Document) -> dict[str, Any]:
+    return {field: getattr(document, field) for field in _IDENTITY}
+
+
+def _result_json(result: Applied) -> dict[str, Any]:
+    document, previous_spec, action, warning = result
+    diff = diff_json(KINDS[document.kind], previous_spec, document.spec)
+    shown = [shown_spec(_LOG_READER, document.kind, each) for each in diff]
+    return _identity(document) | {"action": action, "diff": shown, "warning": warning}
