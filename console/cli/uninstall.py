@@ -1,11 +1,13 @@
 """`loadline uninstall`: take out of a cluster all that Loadline put there."""
 
+import time
 from pathlib import Path
 
 import click
 
 from console.cli import options
 from console.cli.errors import BadInput, Failure
+from console.crds.names import CRD_KINDS, definition_path
 from console.kube.api import KubeApi
 from console.kube.credentials import Credentials, KubeconfigError
 from console.kube.lease import LEASE_PATH, LEASE_TITLE, read_lease
@@ -14,6 +16,8 @@ from console.kube.transport import Transport
 from console.overcommit.withdrawal import withdraw_all
 from console.runtime.cluster_api import ApiError, ClusterApi
 from console.webhook.names import MANAGED_BY, OBJECT_PATHS
+
+_GONE_WITHIN_SECONDS = 20
 
 
 @click.command("uninstall")
@@ -58,7 +62,7 @@ def _remove(transport: Transport, api: ClusterApi, keep_in_use: bool) -> None:
             "agents restore cgroups, stop every `loadline up`, and run this again"
         )
     idle_lease = read_lease(transport)
-    removed = [_remove_own(api, path) for path in OBJECT_PATHS]
+    removed = [_remove_own(api, path) for path in (*OBJECT_PATHS, *map(definition_path, CRD_KINDS))]
     withdrawal = withdraw_all(api, force=not keep_in_use)
     for name in withdrawal.cleared:
         click.echo(f"Removed the batch and mid resources of node {name}")
@@ -81,7 +85,11 @@ def _remove_own(api: ClusterApi, path: str) -> bool:
         click.echo(f"Kept {title}, which Loadline did not make")
         return False
     api.delete(path, uid=metadata["uid"])
-    click.echo(f"Removed {title}")
+    # A CRD lingers while its objects are deleted, and until then cannot be installed again.
+    deadline = time.monotonic() + _GONE_WITHIN_SECONDS
+    while (lingers := api.get(path) is not None) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    click.echo(f"Kubernetes is still removing {title}" if lingers else f"Removed {title}")
     return True
 
 

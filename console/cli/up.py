@@ -91,7 +91,7 @@ def command(
     startup.load_django(folder, host)
 
     from console.policies.services import seed
-    from console.runtime.preflight import PreflightError, check_cluster
+    from console.runtime.preflight import PreflightError, check_cluster, install_crds
 
     with startup.migrated_database():
         # Before seeding, so that a start that fails does not use up the one showing of the login.
@@ -103,5 +103,7 @@ def command(
             seed(mode, documents)
         except PolicyError as error:
             raise BadInput(f"{policy}: {error}") from None
+        if problem := install_crds():
+            click.echo(f"loadline: {problem}", err=True)
         startup.announce("Loadline", listener, startup.admin_password(renew=False))
     services.run(listener, web_workers, webhook_listener)

@@ -1,0 +1,1 @@
+"""Policies and node metrics as custom resources in the cluster."""

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from console.crds.names import plural_of
 from console.demo.objects import running_status, timestamp
 from console.runtime.cluster_api import ApiError, Page, PodEvent, PodRef, Raw, WatchEvent, pod_path
 
@@ -18,7 +19,7 @@ def _collection_and_path(item: Raw) -> tuple[str, str]:
     version, metadata = item["apiVersion"], item["metadata"]
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     kind = item["kind"].lower()
-    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    plural = f"{kind}es" if kind.endswith("s") else plural_of(kind)
     scope = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
     return f"{root}/{plural}", f"{root}{scope}/{plural}/{metadata['name']}"
 

@@ -32,6 +32,8 @@ def populate(cluster: SimulatedCluster, now: float) -> None:
     """Add the nodes, and the pods that a scheduler which sees only requests left on them."""
     for name in sorted({workload.namespace for workload in BY_NAME.values()}):
         cluster.put(objects.namespace(name))
+    for item in objects.custom_resources():
+        cluster.put(item)
     for name in objects.NODE_NAMES:
         cluster.put(objects.node(name))
     started_at = now - _FIRST_PODS_AGE_SECONDS

@@ -3,6 +3,8 @@
 import uuid
 from datetime import UTC, datetime
 
+from console.crds.definitions import definitions
+from console.crds.names import API_VERSION
 from console.demo.workloads import BY_NAME, GIB, Workload, stable_hash
 from console.runtime.cluster_api import Raw
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY
@@ -56,6 +58,23 @@ def namespace(name: str) -> Raw:
     if name == "shop-jobs":
         metadata["labels"]["loadline-injection"] = "enabled"
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
+def custom_resources() -> list[Raw]:
+    """Loadline's CRDs, and one policy that Argo CD keeps in the cluster."""
+    established = {"conditions": [{"type": "Established", "status": "True"}]}
+    installed = [
+        each | {"metadata": _identity(each["metadata"]["name"]), "status": established}
+        for each in definitions()
+    ]
+    metadata = _identity("ingress") | {
+        "generation": 1,
+        "annotations": {"kubernetes.io/change-cause": "Keep the ingress proxies responsive"},
+        "managedFields": [{"manager": "argocd-controller", "fieldsV1": {"f:spec": {}}}],
+    }
+    spec = {"podSelector": {"matchLabels": {"tier": "ingress"}}, "cpu": {"weight": 800}}
+    policy = {"apiVersion": API_VERSION, "kind": "QoSPolicy", "metadata": metadata, "spec": spec}
+    return [*installed, policy]
 
 
 def node(name: str) -> Raw:

@@ -44,11 +44,13 @@ _decode_metadata = msgspec.json.Decoder(_Metadata).decode
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _LIST = msgspec.json.Decoder(_List)
 _EVENT = msgspec.json.Decoder(_Event)
+_OWN_API_VERSION = msgspec.Raw(b'"loadline.dev/v1"')
 
 
 def _object_of(fields: dict[str, msgspec.Raw]) -> Raw:
     # A NodeResourceTopology's managedFields are the only record of when it was written.
-    if "zones" in fields:
+    # Those of Loadline's own objects name the author of a change.
+    if "zones" in fields or fields.get("apiVersion") == _OWN_API_VERSION:
         return {key: _decode_any(value) for key, value in fields.items()}
     return {
         key: _decode_metadata(value) if key == "metadata" else _decode_any(value)

@@ -9,6 +9,7 @@ from console.runtime.cluster_api import ApiError, ClusterApi, Raw
 from console.runtime.crew import Crew
 from console.runtime.mailbox import Mailbox
 from scheduling.kinds import KINDS, key_of
+from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
 
 _log = logging.getLogger(__name__)
@@ -17,6 +18,25 @@ _NEEDS_NEW_LIST = (410, 504)
 _LOOK_FOR_CRD_SECONDS = 3
 _SHORTEST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 4.0
+# The peers' kinds that only these plugins read. None of them is on unless a profile says so.
+_READERS = {
+    "NodeResourceTopology": {"NodeResourceTopologyMatch"},
+    "AppGroup": {"TopologicalSort", "NetworkOverhead"},
+    "NetworkTopology": {"NetworkOverhead"},
+}
+# The agents' zones stand in for it.
+_DISPENSABLE = "NodeResourceTopology"
+
+
+def unused_kinds(policies: PolicySet) -> frozenset[str]:
+    """The kinds that cannot change any placement under these policies."""
+    enabled = {
+        name
+        for profile in policies.records("SchedulerProfile")
+        for _, changes in profile.plugins
+        for name in changes.enabled
+    }
+    return frozenset(kind for kind, plugins in _READERS.items() if not plugins & enabled)
 
 
 class Informer:
@@ -33,12 +53,31 @@ class Informer:
         self._crew = crew
         self._version: str | None = None
         self._is_following = False
+        self._lacks_crd = False
+        # The API server's words, while it refuses to list an optional kind that is installed.
+        self._refusal = ""
         # Why the core refused each object, by key. Changed only on the core's thread.
         self._unreadable: dict[str, str] = {}
 
     def problem(self) -> str:
         """An unreadable object matters: if it is a bound pod, its room looks free."""
         return next(iter(self._unreadable.copy().values()), "")
+
+    def allows_scheduling(self, unused: frozenset[str]) -> bool:
+        return self.is_current or (bool(self._refusal) and self._kind in unused)
+
+    def hindrance(self, unused: frozenset[str]) -> str:
+        if not self._refusal or self._kind in unused:
+            return ""
+        return f"{self._kind} objects may decide where pods go, but cannot be read: {self._refusal}"
+
+    def remark(self, unused: frozenset[str]) -> str:
+        """What is amiss without holding up scheduling."""
+        if self._refusal:
+            return f"No profile needs {self._kind} objects, which cannot be read: {self._refusal}"
+        if self._lacks_crd and self._kind in _READERS.keys() - unused - {_DISPENSABLE}:
+            return f"A profile's plugin reads {self._kind} objects, but their CRD is not installed."
+        return ""
 
     def run(self) -> None:
         pause_seconds = _SHORTEST_PAUSE_SECONDS
@@ -47,11 +86,11 @@ class Informer:
             try:
                 if self._version is None:
                     self._version = self._list()
+                    self._lacks_crd = False
                     self._set_following(True)
                 self._watch(self._version)
             except Exception as error:
-                if KINDS[self._kind].optional and _is_absent(error):
-                    self._wait_for_crd()
+                if KINDS[self._kind].optional and self._wait_out(error):
                     continue
                 self._set_following(False)
                 self._crew.note_failure(self.name, error)
@@ -65,8 +104,32 @@ class Informer:
                 self._crew.stopping.wait(pause_seconds * random.uniform(0.5, 1))
                 pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
 
+    def _wait_out(self, error: Exception) -> bool:
+        """False unless the error says that the CRD is missing or forbidden."""
+        status = error.status if isinstance(error, ApiError) else 0
+        if status == 404 or (status == 403 and not self._may_be_installed()):
+            self._wait_for_crd()
+        elif status == 403:
+            if not self._refusal:
+                _log.warning("%s objects cannot be read: %s", self._kind, error)
+            self._refusal, self._version = str(error), None
+            self._set_following(False)
+            self._crew.note_success(self.name)
+            self._crew.stopping.wait(_LOOK_FOR_CRD_SECONDS)
+        return status in (403, 404)
+
+    def _may_be_installed(self) -> bool:
+        """RBAC refuses even a kind that does not exist; discovery is open to every account."""
+        group_path, _, plural = self._path.partition("?")[0].rpartition("/")
+        try:
+            served = self._api.get(group_path) or {}
+        except ApiError:
+            return True
+        return any(each["name"] == plural for each in served.get("resources", ()))
+
     def _wait_for_crd(self) -> None:
         """Without its CRD a kind has no objects, which is all there is to know."""
+        self._lacks_crd, self._refusal = True, ""
         if self._version is not None or not self._is_following:
             self._version = None
             self._mailbox.post(partial(self._retain, set()))
@@ -93,7 +156,8 @@ class Informer:
         for change, item in self._api.watch(self._path, version):
             if self._crew.stopping.is_set():
                 return
-            self._version = item["metadata"]["resourceVersion"]
+            # Not on a list: an account may be allowed that, and still be refused the watch.
+            self._version, self._refusal = item["metadata"]["resourceVersion"], ""
             if change != "BOOKMARK":
                 self._mailbox.post(partial(self._apply, change, item))
             self._set_following(True)
@@ -121,8 +185,3 @@ class Informer:
             problem = f"{self._kind} {item['metadata'].get('name')} is not counted: {error}"
             _log.warning("%s", problem)
             self._unreadable[key_of(self._kind, item)] = problem
-
-
-def _is_absent(error: Exception) -> bool:
-    """A 403 does not count: the objects may exist, and to schedule without them breaks them."""
-    return isinstance(error, ApiError) and error.status == 404

@@ -1,12 +1,15 @@
 """Tells the cluster what became of each pod: its PodScheduled condition, and events."""
 
+import dataclasses
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 
 from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
+from console.tenants.discretion import Discretion
 from scheduling.decision import Decision
+from scheduling.policy import PolicySet
 
 _MOST_EVENTS = 20_000
 _MOST_CONDITIONS = 150_000
@@ -51,8 +54,11 @@ class Notices:
         # By pod UID: only the newest word on a pod is worth writing.
         self._conditions: dict[str, tuple[str, PodEvent]] = {}
 
-    def add(self, decision: Decision) -> None:
+    def add(self, decision: Decision, policies: PolicySet) -> None:
         pod = decision.pod
+        if decision.outcome in ("pending", "error"):
+            message = Discretion.within(pod.namespace, policies).text(decision.message)
+            decision = dataclasses.replace(decision, message=message)
         with self._lock:
             if decision.outcome == "bound":
                 self._conditions.pop(pod.uid, None)

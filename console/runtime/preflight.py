@@ -1,11 +1,14 @@
-"""What `loadline up` checks before it starts anything."""
+"""What `loadline up` checks and installs before it starts anything."""
 
 import math
 import time
+from contextlib import closing
 
 from django.conf import settings
 from django.db import connection
 
+from console.crds.installing import install_definitions
+from console.kube.api import KubeApi
 from console.kube.credentials import Credentials, KubeconfigError
 from console.kube.lease import LEASE_TITLE, read_lease
 from console.kube.transport import Transport
@@ -46,6 +49,12 @@ def check_cluster() -> None:
             f"stop it (if it has died, wait {math.ceil(seconds_left)} s), "
             "or use its database and secret key to stand by for it"
         )
+
+
+def install_crds() -> str:
+    """What could not be done, or "". Call `check_cluster` first."""
+    with closing(KubeApi(Transport(Credentials(settings.KUBECONFIG)))) as api:
+        return install_definitions(api)
 
 
 def _is_migrated() -> bool:

@@ -23,7 +23,7 @@ from console.runtime.controllers import (
 )
 from console.runtime.crew import Crew
 from console.runtime.decision_log import DecisionLog
-from console.runtime.informer import Informer
+from console.runtime.informer import Informer, unused_kinds
 from console.runtime.inventory import Inventory
 from console.runtime.mailbox import CoreCall, Mailbox, NotLeadingError
 from console.runtime.notices import Notices
@@ -57,6 +57,7 @@ class Term:
         self._is_leading = is_leading
         self._readers = Crew()
         self._writers = Crew()
+        self._helpers = Crew()
         self._extenders = HttpTransport(may_send=is_leading)
         self._scheduler = Scheduler(
             PolicySet(), profiles_of=partial(profiles_of, transport=self._extenders)
@@ -75,6 +76,7 @@ class Term:
         self._history_poller = HistoryPoller()
         self._topology_poller = TopologyPoller()
         self._policies: PolicySet | None = None
+        self._unused_kinds: frozenset[str] = frozenset()
         self._has_policies = False
         self._has_loads = False
         self._has_pods_due = False
@@ -111,6 +113,7 @@ class Term:
     def stop(self) -> None:
         # Readers may sit in a watch for long, and have nothing to finish.
         self._readers.stop(wait_seconds=0)
+        self._helpers.stop(wait_seconds=0)
         self._binder.stop(wait_seconds=2)
         self._extenders.close()
         self._writers.stop(wait_seconds=2.5)
@@ -130,6 +133,10 @@ class Term:
     @property
     def api(self) -> ClusterApi:
         return self._api
+
+    @property
+    def crew(self) -> Crew:
+        return self._helpers
 
     def ask(self, call: CoreCall[T]) -> T:
         return self.mailbox.ask(call, _CONTROLLER_TIMEOUT_SECONDS)
@@ -162,10 +169,14 @@ class Term:
         starting = "" if self.is_scheduling() else "Reading the cluster, policies and loads."
         problems = [self._readers.problem(), self._writers.problem()]
         problems += [informer.problem() for informer in self._informers]
-        return next(filter(None, problems), starting)
+        problems += [informer.hindrance(self._unused_kinds) for informer in self._informers]
+        # Last, what does not hold up scheduling.
+        problems += [starting, self._helpers.problem()]
+        problems += [informer.remark(self._unused_kinds) for informer in self._informers]
+        return next(filter(None, problems), "")
 
     def _is_current(self) -> bool:
-        return all(informer.is_current for informer in self._informers)
+        return all(informer.allows_scheduling(self._unused_kinds) for informer in self._informers)
 
     def _run_core(self) -> None:
         try:
@@ -208,7 +219,7 @@ class Term:
 
     def _conclude(self, decision: Decision) -> None:
         self._decisions.add(decision)
-        self._notices.add(decision)
+        self._notices.add(decision, self._scheduler.cluster.policies)
 
     def _if_leading(self, write: Callable[[], None]) -> None:
         if self._is_leading():
@@ -222,6 +233,7 @@ class Term:
 
     def _set_policies(self, policies: PolicySet, scheduler: Scheduler, now: float) -> None:
         scheduler.set_policies(policies, now)
+        self._unused_kinds = unused_kinds(policies)
         self._has_policies = True
 
     def _read_loads(self) -> None:
