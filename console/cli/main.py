@@ -8,9 +8,11 @@ import click
 # With each one's line in the help, so that listing them imports none.
 _COMMANDS = {
     "apply": "Save a file's policy documents, all or none.",
+    "crds": "Print the CustomResourceDefinitions as YAML.",
     "demo": "Run everything on a simulated cluster.",
     "export": "Print every policy document as YAML.",
     "import": "Turn another scheduler's configuration into policy documents.",
+    "login": "Create or reset a login, and lift its lockout.",
     "plan": "Say where unbound pods would go, from kubectl's output.",
     "replay": "Run a trace through the scheduler, and count hot nodes.",
     "trace": "Make a trace from Prometheus or from Loadline's own store.",

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from console.accounts.access import ANONYMOUS, Permission, actor_of
+from console.pauses.queries import pause_banner
 from console.ui.navigation import links_for
 
 _THEMES = ("light", "dark", "system")
@@ -23,8 +24,10 @@ def appearance(request: HttpRequest) -> dict[str, Any]:
 
 def frame(request: HttpRequest) -> dict[str, Any]:
     actor = actor_of(request)
+    sees_cluster = actor.can(Permission.READ_CLUSTER)
     return appearance(request) | {
         "viewer": None if actor is ANONYMOUS else actor,
-        "sees_cluster": actor.can(Permission.READ_CLUSTER),
+        "sees_cluster": sees_cluster,
+        "pause_banner": pause_banner() if sees_cluster else "",
         "navigation": links_for(actor, request.path),
     }

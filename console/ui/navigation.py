@@ -36,13 +36,19 @@ _ENTRIES = (
     _Entry("Cluster", "Evictions", "evict", _OWN, "eviction-list"),
     _Entry("Cluster", "Quotas", "tenant", _OWN, "tenant-tree"),
     _Entry("Cluster", "Capacity reports", "report", _OWN, "report-list"),
+    _Entry("Cluster", "Cluster report", "trend", _CLUSTER, "cluster-report"),
     *(
         _Entry("Policy", k.title_plural, k.icon, read_permission(k), "document-list", (k.plural,))
         for k in KINDS.values()
     ),
+    _Entry("Changes", "Rollouts", "rollout", _CLUSTER, "rollout-list"),
+    _Entry("Changes", "Pauses", "pause", _CLUSTER, "pauses"),
+    _Entry("Changes", "Export and apply", "branch", _CLUSTER, "gitops"),
     _Entry("System", "Mode", "mode", _CLUSTER, "mode"),
     _Entry("System", "Webhook", "webhook", _CLUSTER, "webhook"),
+    _Entry("System", "Users", "people", Permission.ADMINISTER, "user-list"),
     _Entry("System", "API tokens", "key", Permission.ADMINISTER, "token-list"),
+    _Entry("System", "Audit log", "log", Permission.ADMINISTER, "audit-log"),
     _Entry("System", "API reference", "code", _OWN, "api-docs"),
 )
 
