@@ -95,6 +95,15 @@ class Histogram:
             for rank, index in zip(ranks, bins, strict=True)
         ]
 
+    def count_above(self, value: float) -> int:
+        """Return how many samples are higher, to the width of a bin."""
+        if value >= self.highest:
+            return 0
+        if value < self.lowest:
+            return int(self.counts.sum())
+        own_bin = math.ceil(math.log(max(value, _SMALLEST) / _SMALLEST) / _LOG_BIN_WIDTH)
+        return int(self.counts[self.bins > own_bin].sum())
+
     def aggregates(self) -> dict[str, float]:
         """Return avg, p50, p90, p95, p99 and max. The first and the last are exact."""
         return {

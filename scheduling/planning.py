@@ -1,7 +1,7 @@
 """Where a cluster's unbound pods would go: the real scheduler, run until nothing more happens."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,7 @@ from scheduling.profile import DEFAULT_SCHEDULER_NAME
 from scheduling.raw import Raw, checked
 from scheduling.scheduler import Scheduler
 
-__all__ = ["Placement", "Plan"]
+__all__ = ["Placement", "Plan", "settle"]
 
 # The plan's own clock. No load is measured offline, so only its steps matter.
 _START = 0.0
@@ -45,9 +45,7 @@ class Plan:
         self._scheduler = Scheduler(policies, seed=0, profiles=profiles, inspect=self._inspect)
         self._by_uid: dict[str, Placement] = {}
         self._load(objects)
-        now = _START
-        while self._run_round(now):
-            now += _ROUND_SECONDS
+        settle(self._scheduler, self._by_uid, _START)
         self.placements = list(self._by_uid.values())
         names = np.array([node.name for node in self._scheduler.cluster.nodes.nodes], dtype=object)
         self._rows_by_name = np.argsort(names)
@@ -93,29 +91,44 @@ class Plan:
         placement.feasible_count = int(np.count_nonzero(cycle.feasible))
         placement.feasible_bits = np.packbits(cycle.feasible)
 
-    def _run_round(self, now: float) -> bool:
-        """Try every pod that is due, and say whether the cluster changed."""
-        changed = False
-        while self._scheduler.has_work(now):
-            for decision in self._scheduler.step(now):
-                changed |= self._carry_out(decision)
-        return changed
 
-    def _carry_out(self, decision: Decision) -> bool:
-        pod, scheduler = decision.pod, self._scheduler
-        placement = self._by_uid[pod.uid]
-        placement.message = decision.message
-        if decision.outcome == "bound":
-            placement.node_name = decision.node_name
-            scheduler.put_pod(pod._replace(node_name=decision.node_name))
-            return True
-        for victim in decision.victims:
-            placement.victims.append(victim)
-            scheduler.remove_key("Pod", victim.uid)
-            if displaced := self._by_uid.get(victim.uid):
-                displaced.node_name = None
-                displaced.message = f"Preempted by {pod.key} on node {victim.node_name}"
-        if decision.victims:
-            # Its victims are gone already, so it need not wait behind pods of lower priority.
-            scheduler.queue.activate(scheduler.queue.entries[pod.uid])
-        return bool(decision.victims)
+def settle(
+    scheduler: Scheduler,
+    placements: Mapping[str, Placement],
+    now: float,
+    breathe: Callable[[], None] = lambda: None,
+) -> None:
+    """Carry out every decision at once, until none changes the cluster. Never on a live one.
+
+    `placements` has each queued pod by UID, and is filled in.
+    """
+    changed = True
+    while changed:
+        changed = False
+        while scheduler.has_work(now):
+            breathe()
+            for decision in scheduler.step(now):
+                changed |= _carry_out(scheduler, placements, decision)
+        now += _ROUND_SECONDS
+
+
+def _carry_out(
+    scheduler: Scheduler, placements: Mapping[str, Placement], decision: Decision
+) -> bool:
+    pod = decision.pod
+    placement = placements[pod.uid]
+    placement.message = decision.message
+    if decision.outcome == "bound":
+        placement.node_name = decision.node_name
+        scheduler.put_pod(pod._replace(node_name=decision.node_name))
+        return True
+    for victim in decision.victims:
+        placement.victims.append(victim)
+        scheduler.remove_key("Pod", victim.uid)
+        if displaced := placements.get(victim.uid):
+            displaced.node_name = None
+            displaced.message = f"Preempted by {pod.key} on node {victim.node_name}"
+    if decision.victims:
+        # Its victims are gone already, so it need not wait behind pods of lower priority.
+        scheduler.queue.activate(scheduler.queue.entries[pod.uid])
+    return bool(decision.victims)

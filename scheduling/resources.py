@@ -39,6 +39,15 @@ class Resources(NamedTuple):
     kube_qos: str
     containers: tuple[Container, ...]
 
+    @property
+    def partial_limits(self) -> list[str]:
+        """The limits that some containers lack. One that none names was set on the whole pod."""
+        return [
+            name
+            for name in self.limits
+            if len({bool(each.limits.get(name)) for each in self.containers}) > 1
+        ]
+
 
 def parse_amounts(raw: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -> dict[str, int]:
     amounts = {name: parse_amount(name, text) for name, text in dict(raw or ()).items()}

@@ -5,6 +5,7 @@ One thread drives it. Only `bind` may be called from others.
 
 import dataclasses
 import logging
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 import numpy as np
@@ -48,6 +49,8 @@ class Scheduler:
         self._profiles_of = (lambda _: profiles) if profiles else profiles_of or plugins.profiles_of
         self._attempts = Attempts(self.cluster, self.queue, seed, inspect)
         self._waiting, self._reserved = self._attempts.waiting, self._attempts.reserved
+        # When a pod last had its turn.
+        self.worked_at = -math.inf
         self._build_profiles(policies)
 
     def upsert(self, kind: str, raw: Raw, now: float) -> None:
@@ -155,6 +158,8 @@ class Scheduler:
         attempts = self._attempts
         put_partly_bound_first(attempts)
         entry = self.queue.pop(now)
+        if entry:
+            self.worked_at = now
         decisions = take_turn(attempts, entry, now) if entry else []
         for held, denial in self._waiting.release_due(now):
             if self._reserved.get(held.pod.uid) is held:

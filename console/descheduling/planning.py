@@ -1,5 +1,6 @@
 """Gathers what the planner needs from the store. A preview and a real round share all of it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from django.db.models import Count, Max, Q
@@ -8,7 +9,8 @@ from console.descheduling.models import Migration
 from console.descheduling.readings import Readings
 from console.evictions.evictor import past_evictions
 from console.evictions.models import SPENT, Eviction
-from console.runtime.controllers import Leadership
+from console.pauses.queries import paused_nodes
+from console.runtime.controllers import Planner
 from console.usage.models import DAY, NodeSummary
 from console.usage.report import RESOURCES
 from scheduling.cluster import Cluster
@@ -50,11 +52,12 @@ class _Suspect(NamedTuple):
     now: float
 
 
-def plan(leader: Leadership) -> Plan:
+def plan(leader: Planner, is_examined: Callable[[str], bool] = lambda node_name: True) -> Plan:
     """Changes nothing, and takes in every policy and report that was stored before the call."""
     leader.catch_up()
     now, found = leader.ask(lambda scheduler, now: (now, _suspects(scheduler.cluster, now)))
-    heats = [heat for suspect in found for heat in _heats(suspect)]
+    heats = [heat for each in found if is_examined(each.node.name) for heat in _heats(each)]
+    paused = paused_nodes()
     past = past_evictions(PURPOSE, now - DAY)
     rebuffs = Eviction.objects.filter(
         purpose=PURPOSE, rule="api", decided_at__gt=now - _RETRY_SECONDS
@@ -66,7 +69,7 @@ def plan(leader: Leadership) -> Plan:
 
     def on_core(scheduler: Scheduler, now: float) -> Plan:
         cluster = scheduler.cluster
-        planned = plan_round(scheduler, heats, past, now, refused)
+        planned = plan_round(scheduler, heats, past, now, refused, paused.covers)
         names = {name for move in planned.moves for name in (move.pod.node_name, move.to)}
         oldest = now - OLDEST_SECONDS
         return Plan(

@@ -6,6 +6,7 @@ from console.accounts.access import Actor
 from console.descheduling.planning import Plan
 from console.policies.store import current_policies
 from console.runtime.questions import ask_leader, open_questions, reply
+from console.tenants.discretion import Discretion
 from scheduling.pod import Pod
 
 _TOPIC = "descheduling"
@@ -19,7 +20,8 @@ def preview_for(actor: Actor) -> Preview:
     if namespaces is not None:
         for part in ("moves", "blocked"):
             found[part] = [each for each in found[part] if each["namespace"] in namespaces]
-    return found
+    shown: Preview = Discretion.toward(actor).throughout(found)
+    return shown
 
 
 def waiting_requests() -> list[int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from console.runtime.cluster_api import ClusterApi
+from console.runtime.crew import Crew
 from console.runtime.mailbox import CoreCall
 
 T = TypeVar("T")
@@ -23,17 +24,25 @@ class Controller(Generic[T]):
     act: Callable[[T, ClusterApi], None]
 
 
-class Leadership(Protocol):
-    """What a term lends to a steward."""
-
-    @property
-    def api(self) -> ClusterApi: ...
+class Planner(Protocol):
+    """A core that can be asked: the leader's, or a twin of it."""
 
     def ask(self, call: CoreCall[T]) -> T:
         """Run the call on the core's thread, and return its result."""
 
     def catch_up(self) -> None:
         """Later calls to the core see every policy and report that is stored by now."""
+
+
+class Leadership(Planner, Protocol):
+    """What a term lends to a steward."""
+
+    @property
+    def api(self) -> ClusterApi: ...
+
+    @property
+    def crew(self) -> Crew:
+        """Threads that end with the term. Their failures are shown, after any that matter more."""
 
 
 class Steward(Protocol):

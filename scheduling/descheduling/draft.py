@@ -1,6 +1,6 @@
 """A round's moves, tried out on the cluster itself and taken back afterwards."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,10 +51,12 @@ class Draft:
         past: Iterable[PastEviction],
         now: float,
         refused: Mapping[str, str],
+        is_paused: Callable[[str], bool],
     ) -> None:
         self.scheduler = scheduler
         self.cluster = scheduler.cluster
         self.now = now
+        self.is_paused = is_paused
         self.round = Round([], [])
         self._past = past
         self._refused = refused
@@ -87,7 +89,9 @@ class Draft:
         """If not, the round says why."""
         profile = self.scheduler.profile_of(pod)
         verdict = self._gate.judge(pod, self._rules_of(pod))
-        if not verdict.allowed and verdict.rule not in _PASSING_RULES:
+        if self.is_paused(pod.node_name):
+            rule, reason = "paused", f"Enforcement is paused on {pod.node_name}."
+        elif not verdict.allowed and verdict.rule not in _PASSING_RULES:
             rule, reason = verdict.rule, verdict.message
         elif pod.uid in self._refused:
             rule, reason = "api", self._refused[pod.uid]

@@ -35,6 +35,10 @@ def drain_one_node(draft: Draft) -> None:
         pods = sorted(filter(_leaves, draft.cluster.pods_on(name)), key=lambda pod: pod.key)
         if not pods:
             continue
+        if draft.is_paused(name):
+            reason = f"{name} is underused, but enforcement is paused there."
+            draft.block(name, None, _CAUSE, "paused", reason)
+            continue
         is_unsettled = draft.is_unsettled(name) or any(pod.terminating for pod in pods)
         if is_unsettled or (tried := tried + 1) > _MOST_NODES_TRIED:
             return

@@ -6,6 +6,7 @@ from scheduling.classes import classify, importance
 from scheduling.columns import Mask
 from scheduling.descheduling.draft import Draft, Step
 from scheduling.descheduling.heat import Heat, limit_percent
+from scheduling.eviction.gate import Figures
 from scheduling.load_table import LOAD_RESOURCES
 from scheduling.numa.pinning import pinning_of
 from scheduling.pod import Pod
@@ -33,6 +34,9 @@ def relieve(draft: Draft, heat: Heat) -> None:
         f"{subject} is at {used_percent:.1f}% {heat.resource}, and has been over {percent:g}% for "
         f"{format_duration(threshold.deschedule_for_seconds)} (threshold {threshold.name})."
     )
+    if draft.is_paused(name):
+        draft.block(name, None, cause, "paused", f"{reason} Enforcement is paused there.")
+        return
     candidates = [pod for pod in candidates if draft.may_ever_move(pod, cause)]
     steps: list[Step] = []
     left = excess
@@ -58,7 +62,8 @@ def relieve(draft: Draft, heat: Heat) -> None:
             steps.remove(step)
             draft.take_back([step])
     figures = {"usedPercent": round(used_percent, 1), "limitPercent": percent}
-    draft.submit(steps, cause, reason, {"resource": heat.resource, **figures})
+    rule: Figures = {"threshold": threshold.name, "thresholdRevision": threshold.revision}
+    draft.submit(steps, cause, reason, {"resource": heat.resource, **figures, **rule})
 
 
 def _contributors(draft: Draft, heat: Heat) -> list[Pod]:

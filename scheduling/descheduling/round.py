@@ -1,6 +1,6 @@
 """One round of descheduling. The live round, the preview and replay all call this."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from scheduling.descheduling.draft import Draft
 from scheduling.descheduling.draining import drain_one_node
@@ -18,13 +18,14 @@ def plan_round(
     past: Iterable[PastEviction],
     now: float,
     refused: Mapping[str, str] | None = None,
+    is_paused: Callable[[str], bool] = lambda node_name: False,
 ) -> Round:
     """Leaves the cluster as it was. Call it on the thread that owns the scheduler.
 
     `refused` has, by UID, the pods that the Eviction API has just refused, each with the reason.
     """
     scheduler.catch_up(now)
-    cluster, draft = scheduler.cluster, Draft(scheduler, past, now, refused or {})
+    cluster, draft = scheduler.cluster, Draft(scheduler, past, now, refused or {}, is_paused)
     policies = cluster.policies.records("DeschedulePolicy") if len(cluster.nodes) else ()
     try:
         for heat in sorted(heats, key=_urgency):

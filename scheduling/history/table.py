@@ -1,5 +1,6 @@
 """Every workload's past week, in arrays that are brought up to date for all at once."""
 
+import copy
 import logging
 from collections import defaultdict
 
@@ -58,6 +59,11 @@ class HistoryTable:
         self._outdated: set[int] = set()
         self._aggregates: dict[tuple[int, str, int], Usage] = {}
         self._has_warned = False
+
+    def copy(self) -> "HistoryTable":
+        other = HistoryTable()
+        vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return other
 
     def put(self, key: WorkloadKey, series: Series, now: float) -> None:
         """Merge a series in. Its gaps erase nothing, and what lies after `now` is dropped."""

@@ -78,6 +78,9 @@ class ZoneTable:
             )
         )
 
+    def reported(self) -> dict[str, Topology]:
+        return dict(self._reported)
+
     def set_topology(self, node_name: str, topology: Topology) -> bool:
         """Say whether it is news."""
         if self._reported.get(node_name, _UNKNOWN) == topology:

@@ -12,6 +12,7 @@ from console.descheduling.planning import plan
 from console.descheduling.progress import follow
 from console.descheduling.rounds import Descheduler
 from console.descheduling.tasks import prune
+from console.pauses.services import pause, resume
 from console.policies.services import save_document, set_mode
 from console.policies.store import current_policies
 from console.runtime.cluster_api import ApiError
@@ -256,3 +257,29 @@ def test_records_are_kept_for_30_days(leader):
         Migration.objects.update(decided_at=time.time() - days * 86400)
         prune()
         assert Migration.objects.count() == count
+
+
+def test_no_pod_moves_off_a_paused_node(leader):
+    leader.report()
+    pause(actor=SYSTEM, node=None, reason="Incident")
+    (blocked,) = plan(leader).round.blocked
+    assert (blocked.node_name, blocked.rule) == ("hot", "paused")
+    assert blocked.reason.endswith("Enforcement is paused there.")
+    leader.descheduler.run_round()
+    assert not leader.evicted and not Migration.objects.exists()
+    resume(actor=SYSTEM, node=None)
+    leader.descheduler.run_round()
+    assert len(leader.evicted) == 1
+
+
+def test_a_pause_stops_a_move_that_holds_its_target_already(leader, monkeypatch):
+    hold = leader.core.scheduler.hold
+
+    def hold_and_pause(held):
+        hold(held)
+        pause(actor=SYSTEM, node=None, reason="Incident")
+
+    monkeypatch.setattr(leader.core.scheduler, "hold", hold_and_pause)
+    row = leader.migrate()
+    assert row.message == "Enforcement is paused on all nodes."
+    assert row.state == "failed" and not leader.evicted and not leader.hold(row)

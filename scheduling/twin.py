@@ -1,0 +1,99 @@
+"""A second scheduler with the same picture of the cluster, on which anything may be tried."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from scheduling.history.table import HistoryTable
+from scheduling.holds import Hold
+from scheduling.load import NodeLoad
+from scheduling.node import Node
+from scheduling.numa.topology import Topology
+from scheduling.pod import Pod
+from scheduling.policy import PolicySet
+from scheduling.scheduler import Scheduler
+
+__all__ = ["Snapshot", "build_twin", "queue_pods", "take_snapshot"]
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Shares only immutable values with the scheduler, so any thread may use it."""
+
+    now: float
+    policies: PolicySet
+    nodes: list[Node]
+    # A pod whose binding is under way counts as bound.
+    placed: list[Pod]
+    unbound: list[Pod]
+    objects: Mapping[str, Mapping[str, Any]]
+    loads: Mapping[str, NodeLoad]
+    topologies: Mapping[str, Topology]
+    holds: list[Hold]
+    history: HistoryTable
+    # By UID, what plugins remember of a waiting pod, such as since when load has refused it.
+    memories: Mapping[str, Mapping[str, Any]]
+    publishes_offers: bool
+
+
+def take_snapshot(scheduler: Scheduler, now: float) -> Snapshot:
+    """On the scheduler's thread. It only reads."""
+    cluster = scheduler.cluster
+    nodes, placed, nominations = list(cluster.nodes.nodes), cluster.placed, cluster.nominations
+    unplaced = [pod for pod in cluster.pods.values() if not pod.node_name or pod.finished]
+    return Snapshot(
+        now,
+        cluster.policies,
+        nodes,
+        # Members that have succeeded still count toward their gang.
+        [*placed.values(), *(pod for pod in unplaced if pod.finished and cluster.gangs.of(pod))],
+        [
+            pod._replace(nominated_node_name=nominations.node_of(pod.uid))
+            for pod in unplaced
+            if not (pod.uid in placed or pod.finished or pod.terminating)
+        ],
+        {kind: dict(objects) for kind, objects in cluster.objects.items()},
+        {node.name: load for node in nodes if (load := cluster.load.load_of(node.name))},
+        cluster.zones.reported(),
+        [hold for hold in cluster.holds if not hold.once or cluster.holds.left(hold.id)],
+        cluster.load.history.copy(),
+        {uid: copy.copy(each.memory) for uid, each in scheduler.queue.entries.items()},
+        cluster.offers.is_live,
+    )
+
+
+def build_twin(
+    snapshot: Snapshot, policies: PolicySet, breathe: Callable[[], None] = lambda: None
+) -> Scheduler:
+    """Without the unbound pods. `breathe` is called often, and may sleep or raise."""
+    twin, now = Scheduler(policies, seed=0), snapshot.now
+    cluster = twin.cluster
+    cluster.load.history = snapshot.history
+    cluster.offers.is_live = snapshot.publishes_offers
+    for node in snapshot.nodes:
+        breathe()
+        cluster.put_node(node)
+    for kind, objects in snapshot.objects.items():
+        for key, parsed in objects.items():
+            breathe()
+            cluster.put_object(kind, key, parsed)
+    for name, topology in snapshot.topologies.items():
+        twin.set_topology(name, topology)
+    for name, load in snapshot.loads.items():
+        twin.set_load(name, load, now)
+    for hold in snapshot.holds:
+        twin.hold(hold)
+    for pod in snapshot.placed:
+        breathe()
+        cluster.put_pod(pod)
+    cluster.drain_changes()
+    twin.catch_up(now)
+    return twin
+
+
+def queue_pods(twin: Scheduler, snapshot: Snapshot, pods: Iterable[Pod]) -> None:
+    for pod in sorted(pods, key=lambda pod: pod.created_at):
+        twin.put_pod(pod)
+        if entry := twin.queue.entries.get(pod.uid):
+            entry.memory.update(snapshot.memories.get(pod.uid, {}))
