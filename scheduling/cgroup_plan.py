@@ -90,10 +90,13 @@ class NodePlan:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # The Threshold that the settings come from, if any do.
     threshold: Threshold | None = None
+    # A paused node is planned in observe mode. Saying so gives its agent a revision to confirm.
+    is_paused: bool = False
 
     def to_json(self) -> dict[str, Any]:
         pods = {each.pod.uid: each.to_json() for each in self.pods}
-        return {"mode": self.mode, "settings": dict(self.settings), "pods": pods}
+        paused = {"paused": True} if self.is_paused else {}
+        return {"mode": self.mode, "settings": dict(self.settings), "pods": pods, **paused}
 
 
 def plan_node(policies: PolicySet, node: NodeShape, pods: Sequence[PodOnNode]) -> NodePlan:

@@ -63,6 +63,7 @@ class OfferTable:
         self._facts = cluster.nodes.new_columns()
         self._accounts: dict[str, _Account] = {}
         self._koordlet_nodes: Set[str] = frozenset()
+        self._paused_nodes: Set[str] = frozenset()
         self._version = 0
         # A dict for its order: the node that has waited longest is reviewed first.
         self._outdated: dict[str, None] = {}
@@ -88,6 +89,10 @@ class OfferTable:
     def set_koordlet_nodes(self, names: Set[str]) -> None:
         self._outdated.update(dict.fromkeys(names ^ self._koordlet_nodes))
         self._koordlet_nodes = names
+
+    def set_paused_nodes(self, names: Set[str]) -> None:
+        self._outdated.update(dict.fromkeys(names ^ self._paused_nodes))
+        self._paused_nodes = names
 
     def refresh(self, now: float, most_nodes: int) -> None:
         """Review some of the nodes that changed, or whose time has come."""
@@ -180,6 +185,8 @@ class OfferTable:
             return Offer(withheld=f"threshold {threshold.name} has no reclaim setting")
         if cluster.policies.mode != "enforce":
             return Offer(withheld="the mode is observe")
+        if node.name in self._paused_nodes:
+            return Offer(withheld="enforcement is paused on it")
         if node.name in self._koordlet_nodes:
             return Offer(withheld="koordlet runs on it")
         if load is None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from django.db.models import QuerySet
 
-from console.agents.models import ActivityHour, Throttle
+from console.agents.models import ActivityHour, NodeConfig, Throttle
 
 KEPT_SECONDS = 7 * 86_400
 POINT_SECONDS = 30
@@ -125,18 +125,30 @@ def _record_points(node_name: str, points: list[Point]) -> None:
     )
 
 
+def _threshold_of(node_name: str) -> dict[str, Any]:
+    """The Threshold that the agent suppresses by, which a spell keeps from its start."""
+    held = NodeConfig.objects.filter(pk=node_name).values_list("applied_policies", flat=True)
+    for each in held.first() or ():
+        if each["kind"] == "Threshold":
+            return {"threshold": each["name"], "thresholdRevision": each["revision"]}
+    return {}
+
+
 def _record_throttles(node_name: str, throttles: list[_Throttle]) -> None:
     reported = {each.started_at: each for each in throttles}
     rows = Throttle.objects.filter(node_name=node_name)
     known = rows.filter(started_at__in=list(reported)) | rows.filter(ongoing=True)
-    stored = {row[0]: row[1:] for row in known.values_list("started_at", "until", "ongoing")}
+    stored = {row.started_at: row for row in known}
     # An agent that no longer knows a spell has been stopped since, which ended it.
     if forgotten := stored.keys() - reported.keys():
         rows.filter(started_at__in=forgotten).update(ongoing=False)
     changed = []
     for started_at, throttle in reported.items():
-        if stored.get(started_at) != (throttle.until, throttle.ongoing):
-            figures = msgspec.to_builtins(throttle)
+        row = stored.get(started_at)
+        if row is None or (row.until, row.ongoing) != (throttle.until, throttle.ongoing):
+            figures = (row.figures if row else _threshold_of(node_name)) | msgspec.to_builtins(
+                throttle
+            )
             del figures["startedAt"]
             state = {"until": figures.pop("until"), "ongoing": figures.pop("ongoing")}
             changed.append(

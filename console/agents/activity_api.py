@@ -17,7 +17,8 @@ from scheduling.policy import format_duration, parse_duration
 
 _STEP = record(integer="time", number=" ".join(f"{name}?" for name in activity.SERIES))
 _THROTTLE = record(
-    string="state cause control",
+    string="state cause control threshold",
+    integer="thresholdRevision",
     number="startedAt until nodeCores serviceCores batchCores allowanceCores "
     "lowestAllowanceCores pressurePercent? lastAllowanceCores? lastBatchCores?",
 )

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from django.db.models import Q
@@ -11,10 +12,13 @@ from django.db.models import Q
 from console.agents.models import NodeConfig
 from console.decisions.models import Pod
 from console.nodes.models import Node
+from console.pauses.queries import Paused, paused_nodes
 from console.policies.store import current_policies
+from console.rollouts.queries import staged_records
 from console.topology.store import topology_of
 from scheduling.cgroup_plan import NodePlan, NodeShape, PodOnNode, plan_node
 from scheduling.numa import RESOURCE_STATUS
+from scheduling.policy import PolicySet
 
 _MAX_PASSES = 4
 _FORGET_AFTER_SECONDS = 24 * 3600
@@ -37,19 +41,28 @@ def forget_departed_nodes() -> None:
     ).exclude(node_name__in=Node.objects.values("name")).delete()
 
 
+def pods_by_node(node_names: Sequence[str]) -> dict[str, list[PodOnNode]]:
+    pods: dict[str, list[PodOnNode]] = defaultdict(list)
+    live = Pod.objects.filter(node_name__in=node_names, ended_at=None)
+    for node_name, *columns in live.values_list("node_name", *_POD_COLUMNS):
+        pods[node_name].append(PodOnNode(*columns))
+    return pods
+
+
 def _write_changed(node_names: Sequence[str]) -> list[str]:
     rows = NodeConfig.objects.filter(node_name__in=node_names)
-    stored = {
-        row[0]: row[1:] for row in rows.values_list("node_name", "revision", "plan", "policies")
-    }
+    columns = "node_name", "revision", "plan", "policies", "paused_revision"
+    stored = {row[0]: row[1:] for row in rows.values_list(*columns)}
     now = time.time()
     changed, created = [], []
     for name, plan in _plan_nodes(node_names).items():
         fields = {"plan": plan.to_json(), "policies": _policies_in(plan), "planned_at": now}
         if name not in stored:
+            fields["paused_revision"] = 1 if plan.is_paused else None
             created.append(NodeConfig(node_name=name, epoch=int(now), **fields))
         elif stored[name][1] != fields["plan"]:
-            revision = stored[name][0]
+            revision, paused_since = stored[name][0], stored[name][3]
+            fields["paused_revision"] = (paused_since or revision + 1) if plan.is_paused else None
             NodeConfig.objects.filter(pk=name, revision=revision).update(
                 revision=revision + 1, **fields
             )
@@ -66,18 +79,22 @@ def _write_changed(node_names: Sequence[str]) -> list[str]:
 
 
 def _plan_nodes(node_names: Sequence[str]) -> dict[str, NodePlan]:
-    policies = current_policies()
+    # In this order, so that a rollout completed in between does not take its nodes back a step.
+    staged, policies, paused = staged_records(node_names), current_policies(), paused_nodes()
+    observing = dataclasses.replace(policies, mode="observe") if paused != Paused() else policies
     nodes = Node.objects.filter(name__in=node_names)
     rows = list(nodes.values_list("name", "labels", "memory_allocatable_bytes"))
-    pods: dict[str, list[PodOnNode]] = defaultdict(list)
-    live = Pod.objects.filter(node_name__in=[name for name, _, _ in rows], ended_at=None)
-    for node_name, *columns in live.values_list("node_name", *_POD_COLUMNS):
-        pods[node_name].append(PodOnNode(*columns))
+    pods = pods_by_node([name for name, _, _ in rows])
     # Without a node's labels no node selector can be judged, so an unlisted node is left alone.
     plans = dict.fromkeys(node_names, NodePlan(policies.mode))
     for name, labels, memory_bytes in rows:
         shape = NodeShape(labels, memory_bytes, _cpu_zones(name, pods[name]))
-        plans[name] = plan_node(policies, shape, pods[name])
+        if paused.covers(name):
+            plan = plan_node(observing, shape, pods[name])
+            plans[name] = dataclasses.replace(plan, is_paused=True)
+        else:
+            own = reduce(PolicySet.with_record, staged.get(name, ()), policies)
+            plans[name] = plan_node(own, shape, pods[name])
     return plans
 
 

@@ -11,6 +11,7 @@ from console.agents.activity import ActivityPart, record_activity
 from console.agents.desired import refresh_configs
 from console.agents.models import NodeConfig
 from console.agents.signing import sign, signing_key
+from console.rollouts.watch import halt_failing_rollouts
 from console.topology.store import TopologyPart, record_topology
 
 __all__ = ["answer_report", "check_agent_part"]
@@ -70,7 +71,10 @@ def answer_report(
     refresh_configs([node_name])
     config = NodeConfig.objects.defer("controls").get(pk=node_name)
     if agent_part is not None:
-        _record(config, _parse(agent_part), remote_address or "")
+        part = _parse(agent_part)
+        _record(config, part, remote_address or "")
+        if part.errors and halt_failing_rollouts(node_name):
+            refresh_configs([node_name])
         # Read again: a revision planned before the port was recorded is pushed by nobody.
         config.refresh_from_db(fields=["epoch", "revision", "plan"])
     signed = sign(config)
@@ -102,6 +106,10 @@ def _record(config: NodeConfig, part: _AgentPart, remote_address: str) -> None:
         "controls": msgspec.to_builtins(part.controls),
         "facts": part.facts,
     }
+    if fields["applied_revision"] is None:
+        fields["applied_policies"] = []
+    elif fields["applied_revision"] == config.revision:
+        fields["applied_policies"] = config.policies
     if received and _is_from_lost_history(received, config):
         fields |= {
             "epoch": Greatest(F("epoch"), received.epoch) + 1,

@@ -14,6 +14,8 @@ class NodeConfig(models.Model):
     # The QoS policy revisions in the plan, apart from it so that lists need not load plans.
     policies = models.JSONField(default=list)
     planned_at = models.FloatField(default=0)
+    # While the node is paused, the first revision that said so.
+    paused_revision = models.BigIntegerField(null=True)
 
     # The newest revision that the agent is known to hold, and how it came.
     delivered_revision = models.BigIntegerField(default=0)
@@ -25,6 +27,7 @@ class NodeConfig(models.Model):
     listen_host = models.CharField(max_length=64, blank=True, default="")
     listen_port = models.IntegerField(null=True)
     applied_revision = models.BigIntegerField(null=True)
+    applied_policies = models.JSONField(default=list)
     errors = models.JSONField(default=list)
     controls = models.JSONField(default=list)
     facts = models.JSONField(default=dict)

@@ -5,7 +5,10 @@ from typing import Any
 
 from console.agents.models import NodeConfig
 
-__all__ = ["config_status", "node_panel"]
+__all__ = ["SILENT_AFTER_SECONDS", "config_status", "is_heard", "node_panel"]
+
+# Three reports in a row missed, at the agent's default pace.
+SILENT_AFTER_SECONDS = 100
 
 _FACT_LABELS = {
     "cgroupVersion": "Cgroup version",
@@ -31,6 +34,10 @@ def node_panel(node_name: str) -> dict[str, Any]:
         "listens": config.listen_port is not None,
         "facts": [(_FACT_LABELS.get(key, key), text) for key, text in sorted(config.facts.items())],
     }
+
+
+def is_heard(config: NodeConfig, now: float) -> bool:
+    return config.reported_at is not None and now - config.reported_at <= SILENT_AFTER_SECONDS
 
 
 def _status(config: NodeConfig | None) -> dict[str, Any]:

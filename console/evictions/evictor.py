@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from django.db.models import QuerySet
 
 from console.evictions.models import SPENT, Eviction
+from console.pauses.queries import pause_of
 from console.policies.store import current_policies
 from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
 from scheduling.eviction.gate import Figures, Gate, PastEviction, Surroundings
@@ -68,7 +69,15 @@ class Evictor:
         if not verdict.allowed:
             _note(row, _State.BLOCKED)
             return False
-        # The mode is the stop switch, so it is read again before each call.
+        # Pauses and the mode are the stop switches, so they are read again before each call.
+        if pause := pause_of(pod.node_name):
+            # Tenants read this, so it leaves out who paused and why.
+            row.rule = "paused"
+            row.verdict = (
+                f"Enforcement is paused on {'its node' if pause.node_name else 'all nodes'}."
+            )
+            _note(row, _State.BLOCKED)
+            return False
         if not (self._gate.is_enforcing and current_policies().mode == "enforce"):
             _note(row, _State.PREVIEWED)
         elif not self._carry_out(pod, row):

@@ -88,14 +88,14 @@ class PressureRound:
         for suspect in scene.suspects:
             name = suspect.node.name
             summary = NodeSummary.objects.filter(pk=name).first()
-            if summary is None or _runs_koordlet(name):
+            if summary is None or runs_koordlet(name):
                 continue
-            after = _readings_count_after(suspect, summary)
+            after = readings_count_after(suspect, summary)
             if after is None:
                 continue
-            if pressures := _pressures(suspect, summary, after):
+            if pressures := pressures_of(suspect, summary, after):
                 evictor = evictor or Evictor(api, PRESSURE_RULES, scene.surroundings, scene.now)
-                _relieve(suspect, pressures, load_of(summary), scene.policies, evictor)
+                relieve_node(suspect, pressures, load_of(summary), scene.policies, evictor)
             else:
                 self._calm[name] = summary.sampled_at
         self._followed_uids = unsettled_uids()
@@ -121,12 +121,12 @@ def _has_been_over(node: Node, threshold: Threshold, load: NodeLoad) -> bool:
     )
 
 
-def _runs_koordlet(node_name: str) -> bool:
+def runs_koordlet(node_name: str) -> bool:
     facts = NodeConfig.objects.filter(pk=node_name).values_list("facts", flat=True).first() or {}
     return bool(facts.get("koordlet"))
 
 
-def _readings_count_after(suspect: Suspect, summary: NodeSummary) -> float | None:
+def readings_count_after(suspect: Suspect, summary: NodeSummary) -> float | None:
     """The sample time up to which readings are used up; None until a departure is on record."""
     spent = Eviction.objects.filter(node_name=suspect.node.name, state__in=SPENT)
     awaited = set(spent.filter(gone_at=None).values_list("pod_uid", flat=True))
@@ -142,7 +142,7 @@ def _readings_count_after(suspect: Suspect, summary: NodeSummary) -> float | Non
     return max(judged_until, max(last.decided_at, gone_at) + ahead_seconds)
 
 
-def _pressures(suspect: Suspect, summary: NodeSummary, after: float) -> list[Pressure]:
+def pressures_of(suspect: Suspect, summary: NodeSummary, after: float) -> list[Pressure]:
     def new(spans: list[Span]) -> list[Span]:
         return [span for span in spans if span.start > after]
 
@@ -158,7 +158,7 @@ def _pressures(suspect: Suspect, summary: NodeSummary, after: float) -> list[Pre
     return [pressure for pressure in found if pressure]
 
 
-def _relieve(
+def relieve_node(
     suspect: Suspect,
     pressures: list[Pressure],
     load: NodeLoad,

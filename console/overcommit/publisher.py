@@ -1,10 +1,12 @@
 """The leader's controller that keeps each node's batch and mid resources true to its offer."""
 
+import math
 import time
 from typing import NamedTuple
 
 from console.agents.models import NodeConfig
 from console.overcommit.history import Recorder
+from console.pauses.queries import Paused, paused_nodes
 from console.runtime.cluster_api import ApiError, ClusterApi
 from scheduling.changes import Change
 from scheduling.offer_table import Position
@@ -17,6 +19,7 @@ _NODES_A_ROUND = 300
 _WRITES_A_ROUND = 25
 _WRITING_SECONDS = 2.0
 _KOORDLET_READ_SECONDS = 2.0
+_PAUSES_READ_SECONDS = 2.0
 
 
 class Round(NamedTuple):
@@ -31,10 +34,16 @@ class Publisher:
         self._koordlet_nodes: frozenset[str] = frozenset()
         self._koordlet_read_at = 0.0
         self._has_positions = False
+        self._paused = Paused()
+        # Never, until some node has an offer to withhold.
+        self._read_pauses_at = math.inf
 
     def observe(self, scheduler: Scheduler, now: float) -> Round:
         offers = scheduler.cluster.offers
         offers.set_koordlet_nodes(self._koordlet_nodes)
+        paused = self._paused
+        names = frozenset(scheduler.cluster.nodes.row_of) if paused.everything else paused.names
+        offers.set_paused_nodes(names)
         offers.settle_writes(now)
         offers.refresh(now, _NODES_A_ROUND)
         writes = offers.take_writes(now, _WRITES_A_ROUND)
@@ -54,6 +63,10 @@ class Publisher:
             rows = NodeConfig.objects.values_list("node_name", "facts__koordlet")
             self._koordlet_nodes = frozenset(name for name, is_running in rows if is_running)
             self._koordlet_read_at, self._has_positions = seen.now, False
+            self._read_pauses_at = seen.now
+        if seen.now >= self._read_pauses_at:
+            self._paused, self._read_pauses_at = paused_nodes(), seen.now + _PAUSES_READ_SECONDS
+        firsts = [each for each in firsts if not self._paused.covers(each.node_name)]
         errors += _send([w for w in firsts if w.node_name not in self._koordlet_nodes], api)
         self._recorder.write(seen.now)
         if errors:

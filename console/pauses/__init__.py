@@ -1,0 +1,1 @@
+"""Enforcement paused for one node or all, and which agents have confirmed."""

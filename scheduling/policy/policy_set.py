@@ -27,7 +27,7 @@ class PolicyDocument(NamedTuple):
         return KINDS[self.kind].build(self.name, self.revision, self.spec)
 
 
-def _rank(policy: Threshold | QoSPolicy | DeschedulePolicy) -> tuple[bool, int, str]:
+def rank(policy: Threshold | QoSPolicy | DeschedulePolicy) -> tuple[bool, int, str]:
     return policy.name == "default", -policy.priority, policy.name
 
 
@@ -44,8 +44,8 @@ class PolicySet:
     _owners: dict[str, Tenant] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "thresholds", tuple(sorted(self.thresholds, key=_rank)))
-        object.__setattr__(self, "qos_policies", tuple(sorted(self.qos_policies, key=_rank)))
+        object.__setattr__(self, "thresholds", tuple(sorted(self.thresholds, key=rank)))
+        object.__setattr__(self, "qos_policies", tuple(sorted(self.qos_policies, key=rank)))
         owners = {namespace: each for each in self.tenants for namespace in each.namespaces}
         object.__setattr__(self, "_owners", owners)
 
@@ -84,7 +84,7 @@ class PolicySet:
     def deschedule_policy_for(self, node_labels: Labels) -> DeschedulePolicy:
         policies = self.records("DeschedulePolicy")
         matching = (each for each in policies if each.node_selector.matches(node_labels))
-        return min(matching, key=_rank, default=_BUILT_IN_DESCHEDULE_POLICY)
+        return min(matching, key=rank, default=_BUILT_IN_DESCHEDULE_POLICY)
 
     def tenant_of(self, namespace: str) -> Tenant | None:
         return self._owners.get(namespace)

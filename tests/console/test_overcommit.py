@@ -7,6 +7,7 @@ from console.overcommit.history import Recorder, capacity_panel, prune_history, 
 from console.overcommit.models import CapacityPoint
 from console.overcommit.publisher import Publisher
 from console.overcommit.withdrawal import withdraw_all
+from console.pauses.models import Pause
 from scheduling.offer_table import Position
 from scheduling.overcommit import Offer
 from scheduling.policy import PolicySet, Threshold
@@ -57,3 +58,25 @@ def test_history_is_thinned_then_dropped_and_shows_gaps():
     panel = capacity_panel("n", 3600, START)
     assert [card["title"] for card in panel["cards"]] == ["Batch CPU"]
     assert "1.5 bound of" in render_to_string("overcommit/_capacity.html", {"overcommit": panel})
+
+
+def test_a_paused_node_offers_nothing_until_it_is_resumed():
+    api, raw = SimulatedCluster(), node("n", cpu=10)
+    core = Core(raw, policies=PolicySet("enforce", (Threshold(reclaim_cpu_percent=60),)))
+    api.put(raw)
+    core.report("n", cpu=10)
+    publisher = Publisher()
+
+    def published():
+        for _ in range(4):
+            core.run(after=6)
+            publisher.act(publisher.observe(core.scheduler, core.now), api)
+            core.add(*api.items("/api/v1/nodes"))
+        return batch_cpus(api)["n"]
+
+    assert published() == "5000"
+    Pause.objects.create(node_name="", started_at=0)
+    assert published() is None
+    assert core.cluster.offers.offer_on("n").withheld == "enforcement is paused on it"
+    Pause.objects.all().delete()
+    assert published() == "5000"

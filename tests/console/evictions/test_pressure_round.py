@@ -10,6 +10,7 @@ from console.agents.models import NodeConfig
 from console.demo.cluster import SimulatedCluster
 from console.evictions.models import Eviction
 from console.evictions.pressure import PressureRound
+from console.pauses.models import Pause
 from console.policies.services import save_document, set_mode
 from console.policies.store import current_policies
 from console.runtime.cluster_api import ApiError
@@ -189,3 +190,18 @@ def test_the_record_shows_on_pages_and_rest_to_its_tenant_only(bench):
     assert ours.get("/api/v1/evictions/?cause=cpu").json()["count"] == 0
     assert ours.get("/api/v1/evictions/?state=gone").status_code == 400
     assert api_client("tenant", "theirs").get("/api/v1/evictions/").json()["count"] == 0
+
+
+@pytest.mark.parametrize("node_name", ["n1", ""])
+def test_a_pause_holds_the_very_next_eviction(bench, node_name):
+    evict = bench.evict
+
+    def evict_then_pause(pod):
+        evict(pod)
+        Pause.objects.create(node_name=node_name, started_at=0)
+
+    bench.evict = evict_then_pause
+    bench.report(99)
+    assert bench.run() == ["a"]
+    held = Eviction.objects.filter(state="blocked", rule="paused")
+    assert sorted(each.name for each in held) == ["b", "c"]
