@@ -1,9 +1,13 @@
 """Django settings, read from the environment."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 
+from django.http.request import split_domain_port
+
 from console import environment
+from console.accounts import config as access
 from console.webhook.names import INJECTION_LABEL
 
 _PACKAGE_DIR = Path(__file__).resolve().parent
@@ -36,6 +40,8 @@ INSTALLED_APPS = [
     "rest_framework",
     "drf_spectacular",
     "drf_spectacular_sidecar",
+    # Before console.accounts, whose receivers read what its receivers found.
+    "axes",
     "console.accounts",
     "console.policies",
     "console.nodes",
@@ -61,6 +67,7 @@ INSTALLED_APPS = [
     "console.crds",
 ]
 MIDDLEWARE = [
+    "console.ui.csp.ContentSecurityPolicyMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -69,6 +76,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "console.urls"
 TEMPLATES = [
@@ -108,6 +116,41 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+OIDC = access.oidc()
+TRUSTED_PROXIES = access.trusted_proxies()
+SESSION_COOKIE_AGE = access.seconds("LOADLINE_SESSION_LIFETIME", "12h", "1m", "90d")
+AUDIT_RETENTION_SECONDS = access.seconds("LOADLINE_AUDIT_RETENTION", "400d", "1d", "3650d")
+
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_USERNAME_CALLABLE = "console.accounts.throttle.counter_name"
+AXES_CLIENT_IP_CALLABLE = "console.accounts.throttle.network_of"
+AXES_FAILURE_LIMIT = "console.accounts.throttle.failure_limit"
+AXES_LOCKOUT_CALLABLE = "console.accounts.throttle.locked_out_page"
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_RESET_ON_SUCCESS = True
+AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = False
+
+PUBLIC_URL = access.public_url()
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(split_domain_port(PUBLIC_URL.partition("://")[2])[0])
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+if PUBLIC_URL.startswith("https://"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = PUBLIC_URL.removeprefix("https://")
+    # Probes and agents inside the cluster bypass the proxy, and a redirect would come too late
+    # to protect a token that has already been sent.
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^readyz$", r"^api/v1/"]
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    # Joining the browsers' preload list is for the domain's owner to decide.
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]
 
 REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "console.api.schema.ApiSchema"}
 SPECTACULAR_SETTINGS = {
@@ -136,6 +179,8 @@ LOGGING = {
     "loggers": {
         # Without DEBUG, Django's own handlers would only mail errors to nobody.
         "django": {"handlers": [], "level": "ERROR"},
+        # Sign-ins are in the audit log.
+        "axes": {"level": "ERROR"},
         "django.request": {"filters": ["no_readiness"]},
         # The client gets a 400; a traceback for each stray Host header would flood the log.
         "django.security.DisallowedHost": {"level": "CRITICAL"},

@@ -3,13 +3,15 @@
 import enum
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
+from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseBase
 
+from console.accounts.addresses import client_address
 from console.accounts.models import Membership
 from console.policies.store import current_policies
 
@@ -35,6 +37,8 @@ class Actor:
     node: str | None = None
     # Where the request came from, for the audit log.
     address: str = field(default="", compare=False)
+    # The login that answers for this actor: itself, or the one behind its token.
+    owner: str = field(default="", compare=False)
 
     def can(self, permission: Permission) -> bool:
         return self.role in permission.value
@@ -61,15 +65,26 @@ ANONYMOUS = Actor("anonymous", "")
 def actor_of(request: Any) -> Actor:
     """The actor of a page's or an API view's request: its token if it has one, else its login."""
     if isinstance(token_actor := getattr(request, "auth", None), Actor):
-        return token_actor
+        return replace(token_actor, address=client_address(request))
     user = getattr(request, "user", None)
     if user is None or not user.is_authenticated:
         return ANONYMOUS
-    try:
-        membership = user.membership
-    except Membership.DoesNotExist:
-        return Actor(user.get_username(), "")
-    return Actor(user.get_username(), membership.role, membership.tenant or None)
+    return actor_of_user(user, request)
+
+
+def actor_of_user(user: User, request: HttpRequest) -> Actor:
+    membership = membership_of(user)
+    name, tenant = user.get_username(), membership.tenant or None
+    return Actor(name, membership.role, tenant, address=client_address(request), owner=name)
+
+
+def stranger_at(request: HttpRequest) -> Actor:
+    return replace(ANONYMOUS, address=client_address(request))
+
+
+def membership_of(user: User) -> Membership:
+    """An unsaved one with no role, for a user who has none."""
+    return getattr(user, "membership", None) or Membership(role="")
 
 
 _View = TypeVar("_View", bound=Callable[..., HttpResponseBase])

@@ -24,6 +24,20 @@ class Membership(models.Model):
         return self.role
 
 
+class Identity(models.Model):
+    """Who a user is at the OpenID provider. Names and addresses change hands; these two do not."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE)
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_identity")]
+
+    def __str__(self) -> str:
+        return self.subject
+
+
 class Token(models.Model):
     """An API token. Only the digest of its secret is kept."""
 
@@ -34,9 +48,17 @@ class Token(models.Model):
     node = models.CharField(max_length=253, default="")
     created_by = models.CharField(max_length=150)
     created_at = models.FloatField(default=time.time)
+    # The login that made it, directly or through other tokens.
+    owner = models.CharField(max_length=150, default="")
+    expires_at = models.FloatField(null=True)
+    last_used_at = models.FloatField(null=True)
 
     class Meta:
         ordering = ["name", "id"]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= time.time()

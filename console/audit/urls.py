@@ -1,4 +1,7 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.audit import views
+from console.audit.api import AuditView
+
+pages = [path("audit/", views.audit_log, name="audit-log")]
+api = [path("audit/", AuditView.as_view(), name="audit-api")]

@@ -1,10 +1,13 @@
 """Clients that act in a given role."""
 
+import time
+
 from django.contrib.auth.models import User
 from django.test import Client
 from rest_framework.test import APIClient
 
 from console.accounts.access import SYSTEM
+from console.accounts.models import Token
 from console.accounts.services import create_login, create_token
 from console.policies.services import save_document
 from console.policies.store import current_policies
@@ -15,6 +18,8 @@ def api_client(role="admin", tenant=None, node=None):
     if tenant and not current_policies().find("Tenant", tenant):
         save_document(actor=SYSTEM, kind="Tenant", name=tenant, spec={})
     secret = create_token(actor=SYSTEM, name=role, role=role, tenant=tenant, node=node)
+    # A first use costs a write, which would upset tests that count queries.
+    Token.objects.filter(last_used_at=None, name=role).update(last_used_at=time.time())
     client = APIClient()
     client.default_format = "json"
     client.credentials(HTTP_AUTHORIZATION=f"Bearer {secret}")

@@ -1,0 +1,34 @@
+"""Where a request came from."""
+
+import ipaddress
+
+from django.conf import settings
+from django.http import HttpRequest
+
+_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+def client_address(request: HttpRequest) -> str:
+    """The nearest hop that is no trusted proxy. What lies beyond it is the client's own claim."""
+    address = _parsed(request.META.get("REMOTE_ADDR", ""))
+    hops = request.META.get("HTTP_X_FORWARDED_FOR", "").split(",")
+    while hops and address and any(address in proxies for proxies in settings.TRUSTED_PROXIES):
+        earlier = _parsed(hops.pop())
+        if earlier is None:
+            break
+        address = earlier
+    return str(address or "")
+
+
+def _parsed(text: str) -> _Address | None:
+    host = text.strip()
+    # Some proxies append the client's port.
+    if host.startswith("["):
+        host = host[1:].partition("]")[0]
+    elif host.count(":") == 1:
+        host = host.partition(":")[0]
+    try:
+        address = ipaddress.ip_address(host.partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
