@@ -144,7 +144,6 @@ def assign_role(actor: Actor, user: User, role: str, tenant: str) -> None:
         Membership.objects.update_or_create(user=user, defaults={"role": role, "tenant": tenant})
     else:
         Membership.objects.filter(user=user).delete()
-        _end_sessions(user)
 
 
 def renew_password(user: User) -> str:
