@@ -1,6 +1,8 @@
 """The CustomResourceDefinitions, derived from the policy kinds. Imports no Django."""
 
 import json
+from functools import reduce
+from itertools import pairwise
 
 from console.crds.names import CRD_KINDS, GROUP, NODE_METRIC, VERSION, definition_name, plural_of
 from console.runtime.cluster_api import Raw
@@ -44,10 +46,7 @@ def definition_of(kind: str) -> Raw:
 
 
 def _policy_version(kind: Kind) -> Raw:
-    spec = _as_written(kind.schema())
-    for group, schema in spec["properties"].items():
-        labels = [s.label for path, s in kind.settings.items() if path.startswith(f"{group}.")]
-        schema.setdefault("description", f"{'; '.join(labels)}.")
+    spec = _as_written(_described(kind))
     types = {path: kind.settings[path].type.schema()["type"] for path in kind.columns}
     columns = [
         _column("Ready", "string", f"{_READY}.status"),
@@ -65,6 +64,19 @@ def _policy_version(kind: Kind) -> Raw:
         "subresources": {"status": {}},
         "additionalPrinterColumns": columns,
     }
+
+
+def _described(kind: Kind) -> Raw:
+    """`kubectl explain` shows a field alone, where a form shows it under the one before."""
+    spec = kind.schema()
+    for group, schema in spec["properties"].items():
+        labels = [s.label for path, s in kind.settings.items() if path.startswith(f"{group}.")]
+        schema.setdefault("description", f"{'; '.join(labels)}.")
+    for before, setting in pairwise(kind.settings.values()):
+        if setting.help.startswith("The same"):
+            field = reduce(lambda at, key: at["properties"][key], setting.path.split("."), spec)
+            field["description"] = f"{before.path}: {before.help} This field: {setting.help}"
+    return spec
 
 
 def _as_written(schema: Raw) -> Raw:

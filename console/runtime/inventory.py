@@ -206,14 +206,8 @@ def _resource_columns(resources: Resources) -> tuple[str, str, str, str]:
         json_text(_clamped(resources.requests)),
         json_text(_clamped(resources.limits)),
     )
-    # A limit that no container names was set on the pod as a whole.
-    partial = [
-        name
-        for name in resources.limits
-        if len({bool(each.limits.get(name)) for each in resources.containers}) > 1
-    ]
     size = zlib.crc32(f"{requests}{limits}{resources.containers}".encode())
-    return requests, limits, json_text(partial), f"{size:08x}"
+    return requests, limits, json_text(resources.partial_limits), f"{size:08x}"
 
 
 def _kept_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
