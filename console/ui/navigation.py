@@ -44,6 +44,7 @@ _ENTRIES = (
     _Entry("Changes", "Rollouts", "rollout", _CLUSTER, "rollout-list"),
     _Entry("Changes", "Pauses", "pause", _CLUSTER, "pauses"),
     _Entry("Changes", "Export and apply", "branch", _CLUSTER, "gitops"),
+    _Entry("Changes", "Import", "upload", Permission.EDIT_POLICY, "import-upload"),
     _Entry("System", "Mode", "mode", _CLUSTER, "mode"),
     _Entry("System", "Webhook", "webhook", _CLUSTER, "webhook"),
     _Entry("System", "Users", "people", Permission.ADMINISTER, "user-list"),
