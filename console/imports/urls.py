@@ -1,4 +1,7 @@
-from django.urls import URLPattern
+from django.urls import path
 
-pages: list[URLPattern] = []
-api: list[URLPattern] = []
+from console.imports import views
+from console.imports.api import ImportView
+
+pages = [path("import/", views.upload, name="import-upload")]
+api = [path("import/", ImportView.as_view(), name="api-import")]

@@ -1,0 +1,216 @@
+"""The `plugins` and `pluginConfig` of one profile of a KubeSchedulerConfiguration."""
+
+from typing import Any
+
+from console.imports.draft import Draft, Fields, Source
+from console.imports.keys import Key
+from console.imports.koordinator_load import PLUGIN_ARGUMENTS
+from scheduling.policy import PolicyError
+from scheduling.policy.profile_fields import (
+    EVERY_PLUGIN,
+    MAX_WEIGHT,
+    MULTI_POINT,
+    POINTS,
+    PluginSets,
+)
+from scheduling.profiles.arguments import argument_names, configure
+from scheduling.profiles.merging import lay_out
+from scheduling.profiles.registry import UnavailablePluginError, find_plugin, may_be_listed_at
+
+_LOAD, _FIT = "LoadAwareScheduling", "NodeResourcesFit"
+# v1beta1's scoring plugins, with the strategy of NodeResourcesFit that each became.
+_FIT_STRATEGIES = {
+    "NodeResourcesLeastAllocated": "LeastAllocated",
+    "NodeResourcesMostAllocated": "MostAllocated",
+}
+_RENAMED = {"ElasticQuota": "TenantQuota", **dict.fromkeys(_FIT_STRATEGIES, _FIT)}
+_ABSENT = {
+    "Reservation": "needs no plugin: Loadline's Reservation documents always hold their room",
+    "DeviceShare": "Loadline does not share out parts of a device",
+    "DefaultPreBind": "needs no plugin: Loadline writes its annotations as it binds",
+}
+# Scores that Loadline's own load scores would outweigh.
+_RIVAL_SCORES = (
+    *("Dynamic", "TargetLoadPacking", "LoadVariationRiskBalancing", "LowRiskOverCommitment"),
+    *("Peaks", "NodeResourcesAllocatable"),
+)
+# These weighed 1 until v1beta3.
+_RAISED_WEIGHTS = ("TaintToleration", "NodeAffinity", "InterPodAffinity")
+
+
+class PluginLists:
+    def __init__(self, draft: Draft, crane: tuple[dict[str, Any], list[Source]] | None) -> None:
+        self.load_arguments: Key | None = None
+        self._draft, self._crane = draft, crane
+        self._points: dict[str, dict[str, dict[str, Any]]] = {}
+        self._arguments: dict[str, dict[str, Any]] = {}
+        self._sources: dict[str, list[Source]] = {"plugins": [], "pluginConfig": []}
+
+    def enables(self, name: str, *points: str) -> bool:
+        """Whether the profile names the plugin at one of these points, or at any."""
+        searched = (MULTI_POINT, *points) if points else self._points
+        return any(name in self._points.get(each, {}).get("enabled", {}) for each in searched)
+
+    def enable(self, point: str, name: str, weight: int = 0) -> None:
+        self._list(point, "enabled")[name] = {"name": name} | ({"weight": weight} if weight else {})
+
+    def read(self, profile: Key, version: str) -> None:
+        load_arguments = profile["pluginConfig"][_LOAD]
+        for entry in profile["pluginConfig"].elements():
+            if entry["name"].value == _LOAD and not load_arguments.written:
+                load_arguments = entry["args"]
+                entry.envelope("name")
+            self._read_arguments(entry)
+        for point, lists in profile["plugins"].entries():
+            if point not in (MULTI_POINT, *POINTS):
+                lists.drop("is not an extension point")
+                continue
+            for entry in lists["disabled"].elements():
+                self._read_disabled(point, entry)
+            for entry in lists["enabled"].elements():
+                self._read_enabled(point, entry)
+        if version in ("v1beta1", "v1beta2"):
+            for name in _RAISED_WEIGHTS:
+                if self._runs(name, "score") and not self.enables(name, "score"):
+                    self.enable("score", name, weight=1)
+                    self._draft.note(f"{name} has weight 1, its default in {version}.")
+        if not self._runs(_LOAD, "filter") or (
+            self.enables(_LOAD) and not self.enables(_LOAD, "filter")
+        ):
+            for name, key in load_arguments.entries():
+                if name not in PLUGIN_ARGUMENTS:
+                    key.drop("the profile does not filter by load")
+            load_arguments.envelope("apiVersion", "kind")
+        elif self.enables(_LOAD) or load_arguments.written:
+            self.load_arguments = load_arguments
+
+    def write(self, fields: Fields) -> None:
+        if self.enables("Dynamic") and self._crane:
+            self._arguments["Dynamic"] = self._crane[0]
+            self._sources["pluginConfig"] += self._crane[1]
+        elif self.enables("Dynamic"):
+            self._draft.note("Dynamic has Crane's shipped policy; add your DynamicSchedulerPolicy.")
+        self._hold_back_own_plugins()
+        for point, name in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
+            if not self._layout()[point]:
+                self.enable(point, name)
+                self._draft.note(f"{name} stands in for a {point} plugin that Loadline lacks.")
+        if self._points:
+            fields.put_from("plugins", self._plugins(), self._sources["plugins"])
+        if config := [{"name": name, "args": each} for name, each in self._arguments.items()]:
+            fields.put_from("pluginConfig", config, self._sources["pluginConfig"])
+
+    def _hold_back_own_plugins(self) -> None:
+        """Loadline's default plugins must not undo what the profile was written for."""
+        strategy = self._arguments.get(_FIT, {}).get("scoringStrategy") or {}
+        packs = strategy.get("type", "LeastAllocated") != "LeastAllocated"
+        has_rival = packs or any(self.enables(each, "score") for each in _RIVAL_SCORES)
+        unwanted = []
+        if has_rival or (self.enables(_LOAD) and not self.enables(_LOAD, "score")):
+            unwanted += [("score", _LOAD), ("score", "WorkloadHistory")]
+        if self.enables("Dynamic", "filter") or self.enables(_LOAD):
+            unwanted.append(("filter", _LOAD))
+        if not any(
+            self._runs(e, "postFilter") for e in ("DefaultPreemption", "PreemptionToleration")
+        ):
+            unwanted += [("postFilter", "TenantQuota"), ("postFilter", "CapacityScheduling")]
+        for point, name in unwanted:
+            if self._runs(name, point) and not self.enables(name, point):
+                self._list(point, "disabled")[name] = {"name": name}
+                self._draft.note(f"{name} is off at {point}, where the peer did not run it.")
+        if self._runs(_LOAD, "filter") and not self.enables(_LOAD):
+            self._draft.note(
+                f"Loadline's default plugins stay on, so {_LOAD} refuses nodes over their "
+                "Threshold even in a profile that does not list it."
+            )
+
+    def _read_disabled(self, point: str, entry: Key) -> None:
+        given = entry["name"].text
+        name = _RENAMED.get(given, given)
+        try:
+            if name != EVERY_PLUGIN:
+                find_plugin(name)
+        except UnavailablePluginError:
+            entry.drop("Loadline has no such plugin, so it is off anyway")
+            return
+        if given == "NodeResourcesMostAllocated":
+            entry.drop("is off by default")
+            return
+        self._list(point, "disabled")[name] = {"name": name}
+        self._carry_name(entry, name)
+
+    def _read_enabled(self, point: str, entry: Key) -> None:
+        given, weight = entry["name"].text, entry["weight"]
+        name = _RENAMED.get(given, given)
+        try:
+            plugin = find_plugin(name)
+            configure(plugin, self._arguments.get(name), name)
+        except (UnavailablePluginError, PolicyError) as error:
+            entry.drop(_ABSENT.get(name, str(error)))
+            return
+        if point != MULTI_POINT and not may_be_listed_at(plugin, point):
+            entry.drop(f"Loadline's {name} has no {point} step")
+            return
+        counts = point in (MULTI_POINT, "score")
+        is_valid = counts and type(weight.value) is int and 0 <= weight.value <= MAX_WEIGHT
+        self.enable(point, name, weight.value if is_valid else 0)
+        self._carry_name(entry, name)
+        if is_valid:
+            self._sources["plugins"].append(Source(weight))
+        weight.drop(f"must be a whole number up to {MAX_WEIGHT:,}, under score or multiPoint")
+        if given in _FIT_STRATEGIES:
+            self._arguments.setdefault(_FIT, {})["scoringStrategy"] = {
+                "type": _FIT_STRATEGIES[given]
+            }
+
+    def _read_arguments(self, entry: Key) -> None:
+        name, arguments = entry["name"].text, entry["args"]
+        arguments.envelope("apiVersion", "kind")
+        try:
+            plugin = find_plugin(name)
+        except UnavailablePluginError as error:
+            renamed = f"{_RENAMED.get(name)} stands in for it, and has no such arguments"
+            entry.drop(renamed if name in _RENAMED else _ABSENT.get(name, str(error)))
+            return
+        if name in self._arguments:
+            entry.drop(f"conflict: {name} is configured twice")
+            return
+        known = (*argument_names(plugin), *plugin.refused_arguments)
+        waiting = {each: key for each, key in arguments.entries() if each in known}
+        kept: dict[str, Any] = {}
+        faults: dict[str, str] = {}
+        # All at once, or else one by one; twice over, as one argument may need another.
+        for group in (list(waiting), *[[each] for each in waiting] * 2):
+            trial = kept | {each: waiting[each].value for each in group}
+            try:
+                configure(plugin, trial, name)
+                kept = trial
+            except PolicyError as error:
+                faults |= dict.fromkeys(group, str(error))
+        for each, key in waiting.items():
+            if each in kept:
+                self._sources["pluginConfig"].append(Source(key))
+            else:
+                key.drop(faults[each])
+        if kept:
+            self._arguments[name] = kept
+        entry.envelope("name")
+
+    def _carry_name(self, entry: Key, name: str) -> None:
+        caveat = f"{name} stands in for it" if name != entry["name"].value else ""
+        self._sources["plugins"].append(Source(entry["name"], caveat))
+
+    def _list(self, point: str, switch: str) -> dict[str, Any]:
+        return self._points.setdefault(point, {}).setdefault(switch, {})
+
+    def _plugins(self) -> dict[str, Any]:
+        return {
+            point: {switch: list(entries.values()) for switch, entries in lists.items()}
+            for point, lists in self._points.items()
+        }
+
+    def _layout(self) -> Any:
+        return lay_out(dict(PluginSets().parse(self._plugins()))).at
+
+    def _runs(self, name: str, point: str) -> bool:
+        return name in self._layout()[point]
