@@ -61,7 +61,7 @@ def command(
         refusal = remote.refusal(reply)
         # The console names the document, and only this end knows its file.
         if named := inputs.get(" ".join(refusal.message.split()[:2]).rstrip(":")):
-            refusal.message = f"{named[1]}: {refusal.message}"
+            raise type(refusal)(f"{named[1]}: {refusal.message}")
         raise refusal
     for line in _summary_lines(outcome):
         click.echo(line)

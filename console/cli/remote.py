@@ -65,7 +65,9 @@ class Remote:
             hint = "if its CA is a private one, give --ca-file"
             raise Failure(f"{self._server} is not trusted: {_cause(error)}; {hint}") from None
         except requests.RequestException as error:
-            raise Failure(f"no answer from {self._server}: {_cause(error)}") from None
+            is_unknown = method != "GET" and isinstance(error, requests.ReadTimeout)
+            hint = "; it may still act, so compare with --dry-run" if is_unknown else ""
+            raise Failure(f"no answer from {self._server}: {_cause(error)}{hint}") from None
         if 300 <= reply.status_code < 400:
             target = reply.headers.get("Location", "elsewhere")[:200]
             raise Failure(

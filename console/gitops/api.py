@@ -17,7 +17,7 @@ from console.api.views import ApiView
 from console.gitops import services
 from console.gitops.views import export_response
 from console.policies.api_base import PolicyView
-from console.policies.api_routes import DIFF
+from console.policies.api_routes import DIFF, REASON
 from console.policies.applying import Applied
 from console.policies.changes import diff_json
 from console.policies.errors import ArgumentError, ConflictError
@@ -61,7 +61,7 @@ class _FileParser(BaseParser):
 
 class ApplyView(PolicyView):
     permissions = {"POST": Permission.EDIT_POLICY}
-    parser_classes = [_FileParser]
+    parser_classes: Any = [_FileParser]
     parameters = ("dryRun", "prune", "reason")
 
     @extend_schema(
@@ -69,7 +69,7 @@ class ApplyView(PolicyView):
         parameters=[
             OpenApiParameter("dryRun", bool, description="Save nothing, and return the drift."),
             OpenApiParameter("prune", bool, description="Delete the documents not given."),
-            OpenApiParameter("reason", str, description="Kept in each document's history."),
+            REASON,
             OpenApiParameter(
                 "If-Match", str, OpenApiParameter.HEADER, description="A dry run's fingerprint."
             ),

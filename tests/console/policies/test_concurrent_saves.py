@@ -19,7 +19,7 @@ from console.accounts.access import SYSTEM
 from console.policies.services import StaleRevisionError, save_document
 from scheduling.policy import PolicyError
 
-call_command("migrate", "policies", verbosity=0)
+call_command("migrate", verbosity=0)
 
 def race(arguments_of):
     start = threading.Barrier(6)
