@@ -4,7 +4,7 @@ ALL_NODES = ""
 
 
 class Pause(models.Model):
-    """Enforcement is off for one node, or for all. Resuming deletes the row; the audit log stays."""
+    """Enforcement is off for one node, or for all. Only the audit log outlives it."""
 
     node_name = models.CharField(max_length=253, primary_key=True, blank=True)
     started_by = models.CharField(max_length=150)
