@@ -10,13 +10,14 @@ from django.db import close_old_connections, connection
 
 from console.agents.status import config_status
 from console.decisions.models import Pod
-from console.demo import controllers
+from console.demo import console_state, controllers
 from console.demo.admission import admitted
 from console.demo.agents import HISTORY_INTERVAL_SECONDS, SimulatedAgent
 from console.demo.cluster import SimulatedCluster
 from console.demo.koordinator import publish_node_metric, report_koordinator_history
 from console.demo.objects import KOORDINATOR_NODE, NODE_NAMES, STALE_NODE
 from console.demo.workloads import DAY_SECONDS
+from console.reports import demo as reports_demo
 from console.runtime.cluster_api import ClusterApi
 from console.usage.workloads import fold_pod_usage
 
@@ -78,6 +79,8 @@ class Simulation:
         if self._pods_arrive_at is None:
             for agent in self._agents:
                 agent.confirm_config()
+            reports_demo.populate()
+            console_state.populate()
             # Any sooner, the scheduler would take the hot node for one without samples.
             self._pods_arrive_at = now + _LOAD_REACHES_SCHEDULER_SECONDS
         elif now >= self._pods_arrive_at:

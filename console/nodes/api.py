@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -13,6 +13,7 @@ from console.api.views import ApiView
 from console.nodes.filters import NodeFilters
 from console.nodes.fleet import Gauge, NodeRow, read_node, read_nodes
 from console.nodes.forecast import node_forecast
+from console.nodes.hot_spots import HotSpotFilters, hot_spots
 from console.sources.queries import source_failures, sources_of
 from console.ui.schema import list_parameters, listing, record
 from scheduling.history import SLOT_SECONDS
@@ -134,3 +135,25 @@ class NodeForecastView(ApiView):
                 "series": series,
             }
         )
+
+
+class HotSpots(ApiView):
+    permissions = {"GET": Permission.READ_CLUSTER}
+
+    @extend_schema(
+        operation_id="hot_spots",
+        tags=["nodes"],
+        parameters=[OpenApiParameter("resource", enum=["cpu", "memory"])],
+        responses={
+            200: record(
+                string="resource",
+                number="from to",
+                array="nodes zones",
+                integer="nodesWithoutSamples",
+            )
+        },
+    )
+    def get(self, request: Request) -> Response:
+        """The ten nodes and ten NUMA zones with the worst p99 in 24 hours, with their tenants."""
+        resource = self.filters(HotSpotFilters).value("resource") or "cpu"
+        return Response(hot_spots(resource, time.time()))

@@ -6,10 +6,10 @@ from typing import Any
 
 from django.urls import reverse
 
-from console.nodes.fleet import NodeRow, share
+from console.nodes.fleet import NodeRow, read_node, share
 from console.nodes.forecast import NodeForecast
 from console.ui import charts
-from console.usage.models import HEAT_MAP_HOURS, HOUR, NodeSummary
+from console.usage.models import DAY, HEAT_MAP_HOURS, HOUR, NodeSummary
 from console.usage.queries import utilization, zones_of
 
 RESOURCES = {"cpu": "CPU", "memory": "Memory"}
@@ -51,6 +51,23 @@ def usage_panels(row: NodeRow, window_seconds: float, now: float) -> list[dict[s
                     "figure": _usage_chart(row, usage, resource),
                 }
             )
+    return panels
+
+
+def worst_panels(spots: dict[str, Any], now: float) -> list[dict[str, Any]]:
+    """The last day of the worst node, and of the worst NUMA zone."""
+    panels = []
+    for spot in (*spots["nodes"][:1], *spots["zones"][:1]):
+        row, zone = read_node(now, spot["node"]), spot["zone"]
+        usage = utilization(row.node, DAY, now, zone)
+        panels.append(
+            {
+                "title": f"{row.name}, NUMA zone {zone}" if zone else row.name,
+                "basis": "the zone" if zone else "allocatable",
+                "p99": spot["p99"],
+                "figure": _usage_chart(row, usage, spots["resource"]),
+            }
+        )
     return panels
 
 

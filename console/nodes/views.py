@@ -17,6 +17,7 @@ from console.nodes import figures
 from console.nodes.filters import NodeFilters, sorted_rows
 from console.nodes.fleet import NodeRow, Total, read_node, read_nodes
 from console.nodes.forecast import node_forecast
+from console.nodes.hot_spots import HotSpotFilters, hot_spots
 from console.overcommit.history import capacity_panel
 from console.policies.store import current_policies
 from console.runtime.status import scheduler_status
@@ -28,7 +29,7 @@ from scheduling.policy import format_duration, parse_duration
 
 _OVERVIEW_ROWS = 6
 _ENFORCED_PODS_PER_PAGE = 10
-_WINDOWS = ("5m", "10m", "30m", "18h", "7d")
+_WINDOWS = ("5m", "10m", "30m", "18h", "24h", "7d")
 _TABS = {
     "node": "Usage",
     "node-pods": "Pods",
@@ -90,6 +91,24 @@ def node_list(request: HttpRequest) -> HttpResponse:
         else figures.hourly_map(list(page), resource, now),
     }
     return render(request, "nodes/node_list.html", context)
+
+
+@page_requires(Permission.READ_CLUSTER)
+def hot_spot_page(request: HttpRequest) -> HttpResponse:
+    now, filters = time.time(), HotSpotFilters(request.GET)
+    spots = hot_spots(filters.value("resource") or "cpu", now)
+    context = {
+        "filters": filters,
+        "spots": spots,
+        "resources": figures.RESOURCES,
+        "label": figures.RESOURCES[spots["resource"]],
+        "panels": figures.worst_panels(spots, now),
+        "tables": (
+            ("nodes", "Worst nodes", "allocatable", spots["nodes"]),
+            ("zones", "Worst NUMA zones", "the zone's capacity", spots["zones"]),
+        ),
+    }
+    return render(request, "nodes/hot_spots.html", context)
 
 
 def _render_tab(

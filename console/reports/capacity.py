@@ -1,139 +1,121 @@
 """A tenant's capacity report. The page, the JSON and the CSV all show this one result."""
 
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from console.policies.models import Revision
-from console.policies.store import current_policies
-from console.reports.holdings import requested_levels
-from console.tenants.tree import namespaces_under
+from console.reports.advice import advise
+from console.reports.archive import CPU, END, START, WORKLOAD
+from console.reports.figures import Timeline
+from console.reports.holdings import Holdings
+from console.reports.measured import Scope, read_use
+from console.reports.ownership import Ownership, Span, Steps
+from console.reports.period import Period, iso_time
+from console.reports.trend import trends
 from console.usage.models import DAY, HOUR
-from console.usage.report import Floats
-from console.usage.slots import SLOT_SECONDS, USE, mean_use, measured_seconds, measured_span
-from console.usage.workloads import WHOLE_NAMESPACE, fold_small_backlog, read_slots
-from scheduling.policy import PolicyDocument, Tenant
+from console.usage.report import HISTORY_SECONDS, Floats
+from console.usage.slots import SLOT_SECONDS
+from console.usage.workloads import WORKLOAD_KEPT_SECONDS, fold_small_backlog
 
-MEASURES = ("guaranteed", "requested", "used", "borrowed", "lent")
-FIGURES = (
-    *(f"{measure}CoreHours" for measure in MEASURES),
-    *(f"{measure}GiBHours" for measure in MEASURES),
-    "p99Cores",
-    "p99GiB",
-    "dataPercent",
-)
-SERIES_FIGURES = ("requestedCores", "requestedGiB", "usedCores", "usedGiB")
-
-# Millicores in a core, and bytes in a GiB.
-_UNITS = np.array([1000, 2**30])
 _SERIES_STEPS_SECONDS = (SLOT_SECONDS, HOUR, 6 * HOUR, DAY)
 _MAX_SERIES_POINTS = 750
 
 
-def capacity_report(tenant: Tenant, start: float, end: float, now: float) -> dict[str, Any]:
-    """Return the figures for a period, for each UTC day of it, and a series for charts."""
+class _Workload(NamedTuple):
+    namespace: str
+    name: str
+    spans: list[Span]
+    rows: Floats
+
+
+def capacity_report(name: str, period: Period, now: float, workload_limit: int) -> dict[str, Any]:
+    """The figures of a period: in all, by day, by namespace, and for the largest workloads."""
     fold_small_backlog(now)
-    step = next(s for s in _SERIES_STEPS_SECONDS if (end - start) / s <= _MAX_SERIES_POINTS)
-    # Every step divides a day, so these edges hold the days' edges too.
-    edges = _edges(start, end, step)
-    namespaces = namespaces_under(current_policies(), tenant.name)
-    revised_at, guarantees = _guarantees(tenant)
-    times, requested = requested_levels(namespaces, np.union1d(edges, revised_at.clip(start, end)))
-    timeline = _Timeline(
-        times,
-        requested,
-        guarantees[revised_at.searchsorted(times[:-1], "right")],
-        *read_slots(namespaces, WHOLE_NAMESPACE, start, end),
-    )
+    start, end, _ = period
+    ownership = Ownership()
+    spans = ownership.spans(name, start, end)
+    owned = {key: list(each) for key, each in groupby(spans, lambda span: span.namespace)}
+    holdings = Holdings(list(owned), start, end)
+    uses = read_use([Scope(spans), *map(Scope, owned.values())], start, end)
+    timeline = Timeline(holdings.within(spans), ownership.guarantee(name), next(uses), start, end)
+    workloads = sorted(_workloads(holdings, owned), key=_largest_first)
     return {
-        "tenant": tenant.name,
-        "namespaces": namespaces,
-        **timeline.figures(start, end),
-        "days": [timeline.figures(*day) for day in pairwise(_edges(start, end, DAY).tolist())],
-        "step": step,
-        "series": [timeline.point(*part) for part in pairwise(edges.tolist())],
+        "tenant": name,
+        "namespaces": list(owned),
+        **outline(timeline, period, ownership.ceiling(name), "ceiling"),
+        "byNamespace": [
+            {"namespace": key, **timeline.share(holdings.within(each), use, _seconds(each))}
+            for (key, each), use in zip(owned.items(), uses, strict=True)
+        ],
+        "workloadCount": len(workloads),
+        "workloads": list(_workload_rows(timeline, workloads[:workload_limit], period)),
+        "notes": [
+            *retention_notes(period, now, {"Use by workload": WORKLOAD_KEPT_SECONDS}),
+            *(
+                f"{each.namespace} counts from {iso_time(each.start)} to {iso_time(each.end)}, "
+                "while it belonged to this tenant."
+                for each in spans
+                if each[1:] != (start, end)
+            ),
+        ],
     }
 
 
-def _guarantees(tenant: Tenant) -> tuple[Floats, Floats]:
-    """Return when each revision was saved, and the millicores and bytes that were guaranteed.
-
-    Those have one row more: the first is for the time before the tenant existed.
-    """
-    revisions = Revision.objects.filter(
-        document__kind="Tenant", document__name=tenant.name, document__deleted_at=None
-    )
-    times, levels = [], [(0, 0)]
-    for each in revisions.order_by("number"):
-        quota = dict(PolicyDocument("Tenant", tenant.name, each.spec).build().quota_min)
-        times.append(each.created_at)
-        levels.append((quota.get("cpu", 0), quota.get("memory", 0)))
-    # Web processes' clocks may differ, but revisions took effect in their order.
-    return np.maximum.accumulate(np.array(times, np.float64)), np.array(levels, np.float64)
-
-
-def _edges(start: float, end: float, step: int) -> Floats:
-    return np.array([start, *np.arange((start // step + 1) * step, end, step), end], np.float64)
-
-
-def _rounded(values: Floats) -> list[float | None]:
-    return [None if np.isnan(value) else round(value, 6) for value in values.tolist()]
+def outline(timeline: Timeline, period: Period, limit: Steps, limit_name: str) -> dict[str, Any]:
+    """What the reports of a tenant and of the cluster have in common."""
+    start, end, zone = period
+    step = next(s for s in _SERIES_STEPS_SECONDS if (end - start) / s <= _MAX_SERIES_POINTS)
+    days = period.days()
+    # Counted from midnight, so that steps fall on the zone's own hours.
+    origin = period.local(start).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+    inner = (each for each in range(int(origin), math.ceil(end), step) if each > start)
+    parts = days if step == DAY else list(pairwise([start, *inner, end]))
+    last_limit = limit.at(np.array([np.nextafter(end, 0)]))[0]
+    return {
+        "timeZone": zone.key,
+        **timeline.figures(start, end),
+        "trend": trends(timeline, period, last_limit, limit_name),
+        "days": [{"date": period.date_of(day[0]), **timeline.figures(*day)} for day in days],
+        "step": step,
+        "series": [timeline.point(*part, limit) for part in parts],
+    }
 
 
-@dataclass(frozen=True, slots=True)
-class _Timeline:
-    change_times: Floats
-    requested: Floats
-    guaranteed: Floats
-    slot_times: Floats
-    slots: Floats
+def retention_notes(period: Period, now: float, more: dict[str, int]) -> list[str]:
+    return [
+        f"{what} is kept for {seconds // DAY} days, so what came before "
+        f"{period.date_of(now - seconds)} is missing."
+        for what, seconds in ({"History": HISTORY_SECONDS} | more).items()
+        if period.start < now - seconds
+    ]
 
-    def figures(self, start: float, end: float) -> dict[str, Any]:
-        seconds, requested, guaranteed = self._levels(start, end)
-        slots, shares = self._usage(start, end)
-        measured = measured_seconds(slots)
-        seconds_with_data = shares @ measured
-        integrals = [
-            seconds @ guaranteed,
-            seconds @ requested,
-            np.where(seconds_with_data > 0, shares @ slots[:, USE], np.nan),
-            seconds @ np.maximum(requested - guaranteed, 0),
-            seconds @ np.maximum(guaranteed - requested, 0),
-        ]
-        p99s = np.full(2, np.nan)
-        for resource, means in enumerate(mean_use(slots, measured).T):
-            if len(known := means[~np.isnan(means)]):
-                p99s[resource] = np.percentile(known, 99, method="inverted_cdf")
-        values = np.concatenate(
-            [
-                (np.array(integrals) / _UNITS / HOUR).T.ravel(),
-                p99s / _UNITS,
-                [100 * seconds_with_data.min() / (end - start)],
-            ]
-        )
-        return {"from": start, "to": end, **dict(zip(FIGURES, _rounded(values), strict=True))}
 
-    def point(self, start: float, end: float) -> dict[str, Any]:
-        seconds, requested, _ = self._levels(start, end)
-        slots, shares = self._usage(start, end)
-        used = mean_use((shares @ slots)[None], (shares @ measured_seconds(slots))[None])[0]
-        values = (np.array([seconds @ requested / (end - start), used]) / _UNITS).ravel()
-        return {"time": start, **dict(zip(SERIES_FIGURES, _rounded(values), strict=True))}
+def _seconds(spans: Sequence[Span]) -> float:
+    return sum(span.end - span.start for span in spans)
 
-    def _levels(self, start: float, end: float) -> tuple[Floats, Floats, Floats]:
-        """Return how long each step lasted, and what was requested and guaranteed in it."""
-        first, last = self.change_times.searchsorted([start, end])
-        seconds = np.diff(self.change_times[first : last + 1])
-        return seconds, self.requested[first:last], self.guaranteed[first:last]
 
-    def _usage(self, start: float, end: float) -> tuple[Floats, Floats]:
-        """Return the slots measured in a period, and the share of each that lies inside it."""
-        first = self.slot_times.searchsorted(start - SLOT_SECONDS, "right")
-        part = slice(first, self.slot_times.searchsorted(end))
-        times, slots = self.slot_times[part], self.slots[part]
-        opens, closes = measured_span(slots)
-        inside = np.minimum(times + closes, end) - np.maximum(times + opens, start)
-        kept = inside > 0
-        return slots[kept], inside[kept] / (closes - opens)[kept]
+def _workloads(holdings: Holdings, owned: dict[str, list[Span]]) -> Iterator[_Workload]:
+    for namespace, spans in owned.items():
+        rows, names = holdings.within(spans), list(holdings.names[namespace])
+        rows = rows[rows[:, WORKLOAD].argsort()]
+        numbers, firsts = np.unique(rows[:, WORKLOAD].astype(int), return_index=True)
+        for number, part in zip(numbers, np.split(rows, firsts)[1:], strict=True):
+            yield _Workload(namespace, names[number], spans, part)
+
+
+def _largest_first(workload: _Workload) -> tuple[float, str, str]:
+    rows = workload.rows
+    return -float((rows[:, END] - rows[:, START]) @ rows[:, CPU]), workload.namespace, workload.name
+
+
+def _workload_rows(
+    timeline: Timeline, workloads: list[_Workload], period: Period
+) -> Iterator[dict[str, Any]]:
+    uses = read_use([Scope(each.spans, each.name) for each in workloads], period.start, period.end)
+    for (namespace, name, spans, rows), use in zip(workloads, uses, strict=True):
+        figures = timeline.share(rows, use, _seconds(spans))
+        advice = advise(rows, use, figures["podDataPercent"], period.end)
+        yield {"namespace": namespace, "workload": name, **figures, "advice": advice}

@@ -1,25 +1,64 @@
-"""A capacity report as CSV."""
+"""The tables of a report as CSV. An unknown figure is an empty cell."""
 
-import csv
+from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpResponse
-from django.utils.http import content_disposition_header
 
-from console.reports.capacity import FIGURES
+from console.csv_text import csv_download
+from console.reports.advice import SIZING_FIGURES
+from console.reports.cluster import QUOTA_MEASURES, SIZE_FIGURES
+from console.reports.figures import FIGURES
 from console.reports.period import iso_time
 
+Report = dict[str, Any]
+_Table = tuple[tuple[str, ...], list[dict[str, Any]]]
 
-def csv_response(report: dict[str, Any]) -> HttpResponse:
-    """Return a row for each UTC day, then the total. An unknown figure is an empty cell."""
-    # A tenant's name starts with a letter or digit, so no cell can be read as a formula.
-    name = f"{report['tenant']}-capacity-{iso_time(report['from'])[:10]}.csv"
-    response = HttpResponse(content_type="text/csv; charset=utf-8")
-    response["Content-Disposition"] = str(content_disposition_header(True, name))
-    writer = csv.writer(response)
-    writer.writerow(["tenant", "period", "from", "to", *FIGURES])
-    days = [(iso_time(day["from"])[:10], day) for day in report["days"]]
-    for period, row in [*days, ("total", report)]:
-        times = [iso_time(row["from"]), iso_time(row["to"])]
-        writer.writerow([report["tenant"], period, *times, *(row[key] for key in FIGURES)])
-    return response
+CLUSTER_FIGURES = (*SIZE_FIGURES, *(key for key in FIGURES if not key.startswith(QUOTA_MEASURES)))
+_WHEN = ("from", "to")
+
+
+def _days(report: Report) -> list[dict[str, Any]]:
+    return [
+        *(day | {"period": day["date"]} for day in report["days"]),
+        report | {"period": "total"},
+    ]
+
+
+def _advice(report: Report) -> _Table:
+    rows = [
+        row | row["advice"] | {"resource": resource, "unit": unit} | (row["advice"][resource] or {})
+        for row in report["workloads"]
+        for resource, unit in (("cpu", "cores"), ("memory", "GiB"))
+    ]
+    subject = ("tenant", "namespace", "workload", "pods", "resource", "unit")
+    return (*subject, "action", *SIZING_FIGURES, "reason"), rows
+
+
+# The first is the default.
+TENANT_TABLES: dict[str, Callable[[Report], _Table]] = {
+    "days": lambda report: (("tenant", "period", *_WHEN, *FIGURES, "timeZone"), _days(report)),
+    "namespaces": lambda report: (("tenant", "namespace", *_WHEN, *FIGURES), report["byNamespace"]),
+    "workloads": lambda report: (
+        ("tenant", "namespace", "workload", *_WHEN, *FIGURES),
+        report["workloads"],
+    ),
+    "advice": _advice,
+}
+CLUSTER_TABLES: dict[str, Callable[[Report], _Table]] = {
+    "days": lambda report: (("period", *_WHEN, *CLUSTER_FIGURES, "timeZone"), _days(report)),
+    "tenants": lambda report: (("tenant", "parent", *_WHEN, *FIGURES), report["tenants"]),
+    "nodes": lambda report: (("node", "cores", "GiB", "podsToMove"), report["spareNodes"]["nodes"]),
+}
+
+
+def csv_response(report: Report, table: str) -> HttpResponse:
+    columns, rows = (TENANT_TABLES if "tenant" in report else CLUSTER_TABLES)[table](report)
+    common = {key: report[key] for key in ("tenant", "timeZone", *_WHEN) if key in report}
+    cells = (
+        [iso_time(row[key]) if key in _WHEN else row.get(key) for key in columns]
+        for row in (common | each for each in rows)
+    )
+    subject = "capacity" if table == "days" else table
+    name = f"{report.get('tenant', 'cluster')}-{subject}-{report['days'][0]['date']}.csv"
+    return csv_download(name, [columns, *cells])

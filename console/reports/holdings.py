@@ -1,27 +1,20 @@
 """What tenants' pods requested, and when. A pod holds its requests from binding until it ends."""
 
-import hashlib
-import zlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
-from django.db import transaction
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Q, Sum
 
 from console.decisions.models import Pod
+from console.reports import archive
+from console.reports.archive import COLUMNS, END, EVICTED, START, Names
 from console.reports.models import HoldingDay
-from console.usage.models import DAY, JobLock
-from console.usage.packing import Blob, compress
-from console.usage.report import HISTORY_SECONDS, Floats
+from console.reports.ownership import Span
+from console.usage.models import DAY
+from console.usage.report import Floats
 
-POD_KEPT_SECONDS = 7 * DAY
-_PODS_A_TRANSACTION = 500
-
-# A holding's columns: a number for the pod, its start and end, then millicores and bytes.
-_POD, _START, _END = range(3)
-_REQUESTS = slice(3, 5)
-_COLUMNS = 5
+_NO_ROWS = np.zeros((0, COLUMNS))
 
 
 def requests_by_namespace(namespaces: Collection[str]) -> dict[str, tuple[int, int]]:
@@ -38,79 +31,42 @@ def requested_cores(namespaces: Collection[str]) -> float:
     return sum(cpu_milli for cpu_milli, _ in requests_by_namespace(namespaces).values()) / 1000
 
 
-def requested_levels(namespaces: Collection[str], edges: Floats) -> tuple[Floats, Floats]:
-    """Return the total request between the first and last of `edges`, as a step function.
+class Holdings:
+    """The runs, waits and evictions of a period, from the inventory and the archive."""
 
-    The times include every edge. Row i of the levels, in millicores and bytes, holds from
-    time i up to time i + 1.
-    """
-    start, end = edges[0], edges[-1]
-    pods = Pod.objects.filter(
-        Q(ended_at=None) | Q(ended_at__gt=start), namespace__in=namespaces, bound_at__lt=end
-    )
-    # Pods are read before the archive, so one that is pruned meanwhile is seen twice, not never.
-    current = _holdings_of(pods, end)
-    days = HoldingDay.objects.filter(namespace__in=namespaces, start__gt=start - DAY, start__lt=end)
-    archived = np.concatenate([current[:0], *map(_unpack, days.values_list("holdings", flat=True))])
-    holdings = np.concatenate([archived, current[~np.isin(current[:, _POD], archived[:, _POD])]])
-    starts, ends = holdings[:, _START].clip(start, end), holdings[:, _END].clip(start, end)
-    times = np.unique(np.concatenate([edges, starts, ends]))
-    changes = np.zeros((len(times), 2))
-    np.add.at(changes, times.searchsorted(starts), holdings[:, _REQUESTS])
-    np.subtract.at(changes, times.searchsorted(np.maximum(starts, ends)), holdings[:, _REQUESTS])
-    return times, changes.cumsum(axis=0)[:-1]
+    def __init__(self, namespaces: Collection[str] | None, start: float, end: float) -> None:
+        """None stands for every namespace."""
+        wanted = Q() if namespaces is None else Q(namespace__in=namespaces)
+        self.names: dict[str, Names] = defaultdict(Names)
+        pods = Pod.objects.filter(
+            wanted,
+            Q(ended_at=None) | Q(ended_at__gt=start),
+            Q(created_at__lt=end) | Q(bound_at__lt=end),
+        )
+        # Pods are read before the archive, so one that is pruned meanwhile is not missed.
+        current = archive.rows_of(pods, self.names, end)
+        parts: dict[str, list[Floats]] = defaultdict(list)
+        days = HoldingDay.objects.filter(wanted, start__gt=start - DAY, start__lt=end)
+        for day in days.iterator():
+            parts[day.namespace].append(archive.archived_rows(day, self.names[day.namespace]))
+        for namespace, workload, at in archive.removals(wanted, start, end).values():
+            number = self.names[namespace][workload]
+            parts[namespace].append(np.array([[np.nan, at, at, 0, 0, 0, 0, 1, number]]))
+        self._rows = {
+            name: archive.joined(
+                np.concatenate([_NO_ROWS, *parts[name]]), current.get(name, _NO_ROWS)
+            )
+            for name in self.names
+        }
 
-
-def prune_pods(now: float) -> None:
-    """Delete the rows of pods that ended long ago, keeping exactly what they requested."""
-    old = Pod.objects.filter(ended_at__lt=now - POD_KEPT_SECONDS)
-    while uids := list(old.values_list("uid", flat=True)[:_PODS_A_TRANSACTION]):
-        with transaction.atomic():
-            JobLock.hold("prune-pods")
-            pods = old.filter(pk__in=uids)
-            for namespace in set(pods.values_list("namespace", flat=True)):
-                _archive(namespace, _holdings_of(pods.filter(namespace=namespace), now), now)
-            pods.delete()
-
-
-def _holdings_of(pods: QuerySet[Pod], now: float) -> Floats:
-    rows = pods.exclude(bound_at=None).values_list(
-        "uid", "bound_at", "ended_at", "cpu_request_milli", "memory_request_bytes"
-    )
-    holdings = [
-        (_number_of(uid), bound_at, now if ended_at is None else ended_at, cpu_milli, memory_bytes)
-        for uid, bound_at, ended_at, cpu_milli, memory_bytes in rows
-    ]
-    return np.array(holdings, np.float64).reshape(-1, _COLUMNS)
-
-
-def _number_of(uid: str) -> int:
-    """Return 52 bits of a hash, which a float holds exactly."""
-    return int.from_bytes(hashlib.blake2b(uid.encode(), digest_size=7).digest()) >> 4
-
-
-def _unpack(blob: Blob) -> Floats:
-    return np.frombuffer(zlib.decompress(blob), "<f8").reshape(-1, _COLUMNS)
-
-
-def _archive(namespace: str, holdings: Floats, now: float) -> None:
-    by_day = defaultdict(list)
-    for pod, start, end, *requests in holdings.tolist():
-        first_day = int(max(start, now - HISTORY_SECONDS) // DAY) * DAY
-        for day in range(first_day, int(np.ceil(end)), DAY):
-            by_day[day].append([pod, max(start, day), min(end, day + DAY), *requests])
-    days = {day: np.array(rows) for day, rows in by_day.items()}
-    stored = HoldingDay.objects.filter(namespace=namespace, start__in=list(days))
-    for day, blob in stored.values_list("start", "holdings"):
-        # A finished pod that is still in the cluster returns to the inventory on a relist.
-        before, new = _unpack(blob), days[day]
-        days[day] = np.concatenate([before, new[~np.isin(new[:, _POD], before[:, _POD])]])
-    HoldingDay.objects.bulk_create(
-        [
-            HoldingDay(namespace=namespace, start=day, holdings=compress(h.astype("<f8").tobytes()))
-            for day, h in days.items()
-        ],
-        update_conflicts=True,
-        unique_fields=["namespace", "start"],
-        update_fields=["holdings"],
-    )
+    def within(self, spans: Iterable[Span]) -> Floats:
+        """Return the rows of these namespaces, cut to these times."""
+        parts = [_NO_ROWS]
+        for namespace, start, end in spans:
+            rows = self._rows.get(namespace, _NO_ROWS)
+            is_moment = (rows[:, EVICTED] > 0) & (rows[:, START] >= start) & (rows[:, START] < end)
+            lasts = np.minimum(rows[:, END], end) > np.maximum(rows[:, START], start)
+            rows = rows[is_moment | lasts]
+            rows[:, [START, END]] = rows[:, [START, END]].clip(start, end)
+            parts.append(rows)
+        return np.concatenate(parts)

@@ -8,6 +8,31 @@ class HoldingDay(models.Model):
     namespace = models.CharField(max_length=63)
     start = models.BigIntegerField(db_index=True)
     holdings = models.BinaryField()
+    # The names that the holdings' workload column counts into. Empty where it has no such column.
+    workloads = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return f"{self.namespace} at {self.start}"
+
+
+class EvictedPod(models.Model):
+    """An eviction or preemption by Loadline, kept for longer than its explanation is."""
+
+    pod_uid = models.CharField(max_length=64, primary_key=True)
+    namespace = models.CharField(max_length=63)
+    workload = models.CharField(max_length=320)
+    evicted_at = models.FloatField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.pod_uid
+
+
+class ClusterSize(models.Model):
+    """The allocatable of all nodes, from this moment until the next row's."""
+
+    since = models.FloatField(db_index=True)
+    cpu_milli = models.BigIntegerField()
+    memory_bytes = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"size since {self.since}"

@@ -3,8 +3,8 @@
 from django.db.models import Exists, OuterRef
 
 from console.decisions.models import Decision, Pod
-from console.reports.holdings import prune_pods
-from console.reports.models import HoldingDay
+from console.reports.archive import keep_evictions, prune_pods
+from console.reports.models import EvictedPod, HoldingDay
 from console.usage.models import DAY
 from console.usage.report import HISTORY_SECONDS
 
@@ -12,7 +12,10 @@ DECISION_KEPT_SECONDS = 7 * DAY
 
 
 def prune_records(now: float) -> None:
+    # First, since a preempted pod's workload is in its row.
+    keep_evictions(now)
     prune_pods(now)
+    EvictedPod.objects.filter(evicted_at__lt=now - HISTORY_SECONDS - DAY).delete()
     HoldingDay.objects.filter(start__lt=now - HISTORY_SECONDS - DAY).delete()
     # A pod's last decision says why it is where it is, so it stays for as long as the pod does.
     has_pod = Exists(Pod.objects.filter(pk=OuterRef("pod_uid")))

@@ -2,7 +2,10 @@ import time
 
 from console.background import every
 from console.celery import app
+from console.reports.cluster import record_size
 from console.reports.retention import prune_records
+from console.reports.spare import SpareNodeFinder
+from console.runtime.controllers import register_steward
 
 
 @app.task
@@ -10,4 +13,11 @@ def prune() -> None:
     prune_records(time.time())
 
 
+@app.task
+def note_cluster_size() -> None:
+    record_size(time.time())
+
+
 every(3600, prune)
+every(15, note_cluster_size)
+register_steward("looking for spare nodes", SpareNodeFinder)

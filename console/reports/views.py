@@ -1,67 +1,35 @@
-"""The capacity report's pages and REST route."""
+"""The pages of the capacity reports."""
 
 import time
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework.request import Request
-from rest_framework.response import Response
+from django.urls import reverse
 
 from console.accounts.access import Permission, actor_of, page_requires
-from console.api.views import ApiView
-from console.reports.capacity import FIGURES, MEASURES, SERIES_FIGURES, capacity_report
-from console.reports.export import csv_response
+from console.policies.store import current_policies
+from console.reports.capacity import capacity_report
+from console.reports.cluster import cluster_report
+from console.reports.export import CLUSTER_TABLES, TENANT_TABLES, Report
+from console.reports.figures import MEASURES
 from console.reports.holdings import requests_by_namespace
-from console.reports.period import iso_time, parse_period
+from console.reports.period import Period, zone_names
+from console.reports.query import ReportQuery, parse_query
+from console.reports.spare import spare_nodes
 from console.tenants.tree import Tree, namespaces_under
 from console.ui import charts
 from console.ui.lists import page_of
-from console.usage.schemas import NUMBER_OR_NULL, TIME, array_of, object_of
-from scheduling.policy import Tenant
 
-_PERIOD_FIELDS = {"from": TIME, "to": TIME, **dict.fromkeys(FIGURES, NUMBER_OR_NULL)}
-_SCHEMA = object_of(
-    {
-        "tenant": {"type": "string"},
-        "namespaces": array_of({"type": "string"}),
-        **_PERIOD_FIELDS,
-        "days": array_of(object_of(_PERIOD_FIELDS)),
-        "step": {"type": "integer", "description": "Seconds between the series' points"},
-        "series": array_of(
-            object_of({"time": TIME, **dict.fromkeys(SERIES_FIGURES, NUMBER_OR_NULL)})
-        ),
-    }
+_LIMITS = (
+    ("guaranteed", "series-4", "dot"),
+    ("ceiling", "bad", "dash"),
+    ("allocatable", "bad", "dash"),
 )
-
-
-def _requested_report(tenant: Tenant, request: HttpRequest | Request) -> dict[str, Any]:
-    if request.GET.get("format", "") not in ("", "json", "csv"):
-        raise ValidationError({"format": "must be json or csv"})
-    now = time.time()
-    return capacity_report(tenant, *parse_period(request.GET, now), now)
-
-
-class CapacityReportView(ApiView):
-    permissions = {"GET": Permission.READ_OWN}
-
-    @extend_schema(
-        summary="What a tenant requested and used over a period",
-        tags=["tenants"],
-        parameters=[
-            OpenApiParameter("from", description="ISO 8601 or Unix seconds. Default: a week back."),
-            OpenApiParameter("to", description="The end, not included. Default: now."),
-            OpenApiParameter("format", enum=["json", "csv"]),
-        ],
-        responses={(200, "application/json"): _SCHEMA, (200, "text/csv"): {"type": "string"}},
-    )
-    def get(self, request: Request, name: str) -> HttpResponse:
-        report = _requested_report(Tree(self.actor).tenant(name), request)
-        return csv_response(report) if request.GET.get("format") == "csv" else Response(report)
 
 
 @page_requires(Permission.READ_OWN)
@@ -76,54 +44,102 @@ def report_list(request: HttpRequest) -> HttpResponse:
         for tenant in page
     ]
     context = {"page": page, "rows": rows, "can_add": actor.can(Permission.EDIT_POLICY)}
+    context["sees_cluster"] = tree.sees_all
     return render(request, "reports/list.html", context)
 
 
 @page_requires(Permission.READ_OWN)
 def capacity_page(request: HttpRequest, name: str) -> HttpResponse:
-    tree = Tree(actor_of(request))
-    tenant = tree.tenant(name)
-    context: dict[str, Any] = {"tenant": tenant, "presets": _presets(request)}
-    context["namespaces"] = namespaces_under(tree.policies, name)
+    tenant = Tree(actor_of(request)).tenant(name)
+
+    def build(query: ReportQuery, now: float) -> Report:
+        return capacity_report(tenant.name, query.period, now, query.workload_limit)
+
+    context = {"tenant": tenant, "api_url": reverse("api-capacity-report", args=[name])}
+    return _report_page(request, "reports/capacity.html", context, TENANT_TABLES, build)
+
+
+@page_requires(Permission.READ_CLUSTER)
+def cluster_page(request: HttpRequest) -> HttpResponse:
+    def build(query: ReportQuery, now: float) -> Report:
+        return cluster_report(query.period, now) | {"spareNodes": spare_nodes()}
+
+    live_tenants = {tenant.name for tenant in current_policies().tenants}
+    context = {"live_tenants": live_tenants, "api_url": reverse("api-cluster-report")}
+    return _report_page(request, "reports/cluster.html", context, CLUSTER_TABLES, build)
+
+
+def _report_page(
+    request: HttpRequest,
+    template: str,
+    context: dict[str, Any],
+    tables: Collection[str],
+    build: Callable[[ReportQuery, float], Report],
+) -> HttpResponse:
+    now = time.time()
+    context = context | {"zones": zone_names()}
     try:
-        report = _requested_report(tenant, request)
+        query = parse_query(request.GET, tables, now)
     except ValidationError as error:
-        context |= {"errors": error.message_dict.items()}
-        context |= {"start": request.GET.get("from", ""), "end": request.GET.get("to", "")}
-        return render(request, "reports/capacity.html", context, status=400)
+        given = {key: request.GET.get(key, "") for key in ("from", "to", "tz")}
+        context |= {"errors": error.message_dict.items(), "given": given}
+        return render(request, template, context | {"presets": _presets(request, now)}, status=400)
+    period, report = query.period, build(query, now)
+    exact = {"from": period.start, "to": period.end, "tz": period.zone.key}
+    local = {key: f"{period.local(report[key]):%Y-%m-%dT%H:%M}" for key in ("from", "to")}
     context |= {
         "report": report,
-        "start": iso_time(report["from"])[:16],
-        "end": iso_time(report["to"])[:16],
-        "query": urlencode({"from": report["from"], "to": report["to"]}),
-        "measures": [(m, report[f"{m}CoreHours"], report[f"{m}GiBHours"]) for m in MEASURES],
-        "days": [(iso_time(day["from"])[:10], day) for day in reversed(report["days"])],
-        "cpu_chart": _chart(report, "Cores", " cores"),
-        "memory_chart": _chart(report, "GiB", " GiB"),
+        "presets": _presets(request, now, period),
+        "given": exact | local,
+        "span": " to ".join(local.values()).replace("T", " "),
+        "query": urlencode(exact),
+        "export_url": f"{context['api_url']}?{urlencode(exact)}",
+        "measures": [
+            (measure, report[f"{measure}CoreHours"], report[f"{measure}GiBHours"])
+            for measure in ("allocatable", *MEASURES)
+            if f"{measure}CoreHours" in report
+        ],
+        "panels": [
+            ("CPU", "cores", _chart(report, period, "Cores", " cores"), report["trend"]["cpu"]),
+            ("Memory", "GiB", _chart(report, period, "GiB", " GiB"), report["trend"]["memory"]),
+        ],
     }
-    return render(request, "reports/capacity.html", context)
+    return render(request, template, context)
 
 
-def _presets(request: HttpRequest) -> list[tuple[str, str, bool]]:
-    today = datetime.now(UTC).date()
-    month = today.replace(day=1)
+def _presets(
+    request: HttpRequest, now: float, period: Period | None = None
+) -> list[tuple[str, str, bool]]:
+    zone = {"tz": period.zone.key} if period and period.zone.key != "UTC" else {}
+    today = period.local(now) if period else datetime.fromtimestamp(now, UTC)
     periods = {
-        "Today": {"from": today},
+        "Today": {"from": f"{today:%Y-%m-%d}"},
         "7 days": {},
-        "This month": {"from": month},
-        "Last month": {"from": (month - timedelta(days=1)).replace(day=1), "to": month},
+        "This month": {"month": "this"},
+        "Last month": {"month": "last"},
     }
-    queries = {label: urlencode(period) for label, period in periods.items()}
+    queries = {label: urlencode(each | zone) for label, each in periods.items()}
     return [(label, query, query == request.GET.urlencode()) for label, query in queries.items()]
 
 
-def _chart(report: dict[str, Any], suffix: str, unit: str) -> charts.Figure:
-    times = [point["time"] for point in report["series"]]
-    requested, used = (
-        [point[measure + suffix] for point in report["series"]] for measure in ("requested", "used")
-    )
+def _chart(report: Report, period: Period, suffix: str, unit: str) -> charts.Figure:
+    def on_wall_clock(seconds: float) -> float:
+        return period.local(seconds).replace(tzinfo=UTC).timestamp()
+
+    def values(measure: str) -> list[float | None]:
+        return [point.get(measure + suffix) for point in report["series"]]
+
+    times = [on_wall_clock(point["time"]) for point in report["series"]]
     lines = [
-        charts.line("Used", times, used, fill=True),
-        charts.line("Requested", times, requested, colour="series-2", dash="dot", step=True),
+        charts.line("Used", times, values("used"), fill=True),
+        charts.line("Requested", times, values("requested"), colour="series-2", step=True),
+        *(
+            charts.line(name.title(), times, values(name), colour=colour, dash=dash, step=True)
+            for name, colour, dash in _LIMITS
+            if any(values(name))
+        ),
     ]
-    return charts.time_chart(lines, unit=unit, span=(report["from"], report["to"]))
+    span = (on_wall_clock(period.start), on_wall_clock(period.end))
+    figure = charts.time_chart(lines, unit=unit, span=span)
+    figure["layout"]["xaxis"]["hoverformat"] = f"%b %-d, %H:%M {period.zone.key}"
+    return figure

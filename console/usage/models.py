@@ -44,6 +44,8 @@ class NodeSummary(models.Model):
     hourly = models.JSONField(default=dict)
     # {field of a Trend: [cpu_milli, memory_bytes]}; empty until both have been sampled.
     trend = models.JSONField(default=dict)
+    # {zone, or "" for the node: [cpu_milli, memory_bytes]} over a day, as of the last flush.
+    day_p99 = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return self.node_name

@@ -48,6 +48,16 @@ def measured_seconds(slots: Floats) -> Floats:
     return np.minimum((end - start)[:, None], slots[:, POD_SECONDS])
 
 
+def cut_slots(times: Floats, slots: Floats, start: float, end: float) -> Floats:
+    """Return the part of each slot that lies in a period; `times` has the slots' starts."""
+    opens, closes = measured_span(slots)
+    first, last = np.maximum(opens, start - times), np.minimum(closes, end - times)
+    inside = np.maximum(last - first, 0)
+    shares = np.divide(inside, closes - opens, out=np.zeros_like(inside), where=inside > 0)
+    bounds = np.array([SLOT_SECONDS - first, last]).T * (inside > 0)[:, None]
+    return np.hstack([slots[:, _SUMS] * shares[:, None], bounds])
+
+
 def mean_use(slots: Floats, seconds: Floats) -> Floats:
     """Return use divided by seconds, shape (slot, resource), with NaN for a gap."""
     means: Floats = np.full(seconds.shape, np.nan)

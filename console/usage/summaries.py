@@ -17,7 +17,7 @@ from console.usage.buckets import (
     snap,
     window_grid,
 )
-from console.usage.models import HEAT_MAP_HOURS, HOUR, NodeState, NodeSummary
+from console.usage.models import DAY, HEAT_MAP_HOURS, HOUR, NodeState, NodeSummary
 from console.usage.packing import pack_histograms, unpack_histograms
 from console.usage.report import RESOURCES, stream_name
 from console.usage.service_load import SERVICE_STREAMS
@@ -61,6 +61,7 @@ def save_node(
         this_hour = hours.get(hour) or read_buckets(state.node_name, HOUR, hour).get(hour, {})
         state.cached_hour = pack_histograms({r: this_hour[r] for r in RESOURCES if r in this_hour})
         fields += ["cache_key", "cached_window", "cached_hour", "moments"]
+        summary.day_p99 = day_p99(state.node_name, tail, summary.zones, now)
     state.save(update_fields=fields)
 
     in_window = tail.since(since).histograms()
@@ -78,6 +79,15 @@ def save_node(
         summary.updated_at = now
         summary.revision += 1
         summary.save(force_insert=summary.revision == 1)
+
+
+def day_p99(
+    node_name: str, tail: Samples, zones: Iterable[str], now: float
+) -> dict[str, list[float | None]]:
+    """The p99 of CPU and memory over the last day, by zone; "" is the whole node."""
+    since, step_seconds = window_grid(DAY, now)
+    day = merge([read_merged(node_name, step_seconds, since), tail.since(since).histograms()])
+    return {"": _p99s(day)} | {zone: _p99s(day, zone) for zone in zones}
 
 
 def reconcile_summaries(now: float, node_names: Collection[str] | None = None) -> int:

@@ -22,7 +22,8 @@ from console.usage.slots import (
 )
 
 WHOLE_NAMESPACE = ""
-WORKLOAD_KEPT_SECONDS = 15 * DAY
+# Long enough for a report on the last quarter.
+WORKLOAD_KEPT_SECONDS = 100 * DAY
 # Samples wait this long for their pod to appear in the inventory.
 _ORPHAN_KEPT_SECONDS = 6 * HOUR
 # These keep a transaction short, since on SQLite it holds up every other writer.
