@@ -135,13 +135,14 @@ class DocumentView(KindView):
 
     def delete(self, request: Request, name: str) -> Response:
         """Delete a document. One that another names gets 409."""
+        self.parameters = ("dryRun", "reason")
         document = services.delete_document(
             actor=self.actor,
             kind=self.kind.name,
             name=name,
             expected_revision=self.expected_revision(),
             dry_run=self.dry_run,
-            reason=self.body(optional=["reason"]).get("reason", ""),
+            reason=request.query_params.get("reason", ""),
         )
         return self.preview(document, "delete", []) if self.dry_run else Response(status=204)
 

@@ -25,6 +25,7 @@ _NUMBER = {"type": "integer"}
 _TIME = {"type": "number"}
 DIFF = {"type": "array", "items": object_of(**{"field": _TEXT, "from": {}, "to": {}})}
 _DRY_RUN = OpenApiParameter("dryRun", bool, description="Save nothing, and return a preview.")
+REASON = OpenApiParameter("reason", str, description="Kept in the history.")
 _IF_MATCH = OpenApiParameter(
     "If-Match", str, OpenApiParameter.HEADER, description='The revision last seen, such as "3".'
 )
@@ -81,7 +82,7 @@ def _routes_of(kind: Kind) -> list[URLPattern]:
             get=extend_schema(responses={200: document}),
             put=_write(edit, {200: document, 201: document}),
             patch=_write(edit, {200: document}),
-            delete=_write(None, {204: None}),
+            delete=_write(None, {204: None}, (_DRY_RUN, _IF_MATCH, REASON)),
         ),
         route("<str:name>/revisions/", api.RevisionsView, get=_list(revision)),
         route("<str:name>/rollback/", api.RollbackView, post=_write(rollback, {200: document})),

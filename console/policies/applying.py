@@ -9,7 +9,7 @@ from console.policies import writing
 from console.policies.errors import ArgumentError, ConflictError, StaleRevisionError
 from console.policies.files import check_document, spec_error
 from console.policies.models import Document, Source
-from console.policies.revocation import revoked_with
+from console.policies.side_effects import revoked_with, staged_with
 from console.policies.store import saved_policies
 from scheduling.policy import KINDS, PolicyDocument, PolicyError, PolicySet, Spec
 
@@ -22,7 +22,7 @@ class Applied(NamedTuple):
     document: Document
     previous_spec: Spec | None
     action: Action
-    # Who loses their access by it, in words.
+    # What it does that its diff does not show.
     warning: str = ""
 
     @property
@@ -81,7 +81,8 @@ def compare(
         else:
             owner = Source.CLUSTER if stored and stored.is_from_cluster else source
             document = writing.advanced(stored, *key, given.spec, actor, owner)
-            results[key] = Applied(document, previous, "update" if stored else "create")
+            action: Action = "update" if stored else "create"
+            results[key] = Applied(document, previous, action, staged_with(document))
     pruned = (each for each in live.values() if prune and each.source == source)
     deletions = (Applied(each, each.spec, "delete", revoked_with(each)) for each in pruned)
     return [*results.values(), *deletions]

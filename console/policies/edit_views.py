@@ -16,7 +16,7 @@ from console.policies.pages import kind_of, number_in, policy_page, preview_cont
 from console.policies.presentation import change_rows
 from console.policies.preview import reach_of
 from console.policies.profile_form import form_for
-from console.policies.revocation import revoked_with
+from console.policies.side_effects import revoked_with
 from console.previews.service import Change, preview_of
 from scheduling.policy import Kind, PolicyError
 
@@ -89,9 +89,8 @@ def _refuse_outdated(request: HttpRequest, kind: Kind, name: str, seen: int) -> 
         return None
     if newest.is_from_cluster and newest.deleted_at is None:
         return None
-    base = newest.history().filter(number=seen).first()
-    if base is None:
-        return None
+    # A database that was restored may lack the revision.
+    base = newest.history().filter(number=seen).first() or newest
     typed = form_for(kind, request.POST, base.spec, seen)
     revision = None if newest.deleted_at else newest.revision
     data = typed.typed_over(form_for(kind, None, newest.spec, revision))

@@ -10,6 +10,7 @@ from console.accounts.access import Permission, actor_of
 from console.policies.presentation import change_rows
 from console.policies.preview import reach_of
 from console.policies.services import Saved
+from console.policies.side_effects import staged_with
 from console.previews.service import Change, preview_of
 from scheduling.policy import KINDS, Kind
 
@@ -42,6 +43,7 @@ def preview_context(saved: Saved) -> dict[str, Any]:
     change = Change(document.kind, document.name, document.spec)
     return {
         "changes": change_rows(KINDS[document.kind], saved.previous_spec or {}, document.spec),
+        "warning": staged_with(document) if saved.changed else "",
         "reach": reach_of(document.as_policy_document()),
         "preview": preview_of([change]) if saved.changed else None,
     }
@@ -50,6 +52,7 @@ def preview_context(saved: Saved) -> dict[str, Any]:
 def tell_saved(request: HttpRequest, saved: Saved) -> None:
     document = saved.document
     if saved.changed:
-        messages.success(request, f"Saved {document.name} as revision {document.revision}.")
+        done = f"Saved {document.name} as revision {document.revision}. {staged_with(document)}"
+        messages.success(request, done.strip())
     else:
         messages.info(request, f"Nothing changed; revision {document.revision} stays in force.")

@@ -17,7 +17,7 @@ from console.policies.errors import ArgumentError, ConflictError, StaleRevisionE
 from console.policies.models import Document, PolicyState, Source
 from console.policies.store import saved_policies
 from console.rollouts.models import KIND as STAGED_KIND
-from console.rollouts.services import check_percent, start_rollout
+from console.rollouts.services import start_rollout
 from scheduling.policy import KINDS, MODES, PolicyDocument, PolicyError, Spec
 from scheduling.policy.errors import shown
 from scheduling.policy.names import check_name
@@ -78,7 +78,6 @@ def save_document(
         if not dry_run:
             writing.store(document, actor, reason, audit_action)
             writing.announce()
-            writing.tell_changed(document, previous, actor)
             if rollout_percent is not None:
                 start_rollout(
                     actor=actor,
@@ -87,6 +86,7 @@ def save_document(
                     previous_revision=previous_revision,
                     percent=rollout_percent,
                 )
+            writing.tell_changed(document, previous, actor)
         return Saved(document, previous, changed=True)
 
 
@@ -117,7 +117,7 @@ def roll_back(
             reason=reason or f"Rolled back to revision {revision}",
             expected_revision=expected_revision,
             dry_run=dry_run,
-            audit_action="document.rolled-back",
+            audit_action="document.rolled_back",
         )
 
 
@@ -215,7 +215,9 @@ def _check_rollout(kind: str, percent: Any) -> None:
         return
     if kind != STAGED_KIND:
         raise ArgumentError({"rolloutPercent": [f"only a {STAGED_KIND} can go out in stages"]})
-    check_percent(percent)
+    if type(percent) is not int or not 1 <= percent <= 100:
+        fault = f"must be a whole number from 1 to 100, got {shown(percent)}"
+        raise ArgumentError({"rolloutPercent": [fault]})
 
 
 def _check_revision(document: Document | None, expected: int | None) -> None:

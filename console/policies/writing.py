@@ -16,7 +16,7 @@ from console.audit.services import record
 from console.policies.errors import ArgumentError, ConflictError
 from console.policies.models import Document, PolicyState, Source
 from console.policies.signals import document_changed, policies_changed
-from scheduling.policy import Spec
+from scheduling.policy import KINDS, Spec
 
 MAX_REASON_CHARACTERS = 500
 
@@ -44,8 +44,18 @@ def check_editable(document: Document | None, source: str = Source.CONSOLE) -> N
 
 
 def is_unchanged(document: Document, spec: Spec, source: str) -> bool:
-    """The cluster's taking over a name is a change, even with the same spec."""
-    return document.spec == spec and (document.is_from_cluster or source != Source.CLUSTER)
+    if source == Source.CLUSTER:
+        # Its taking over a name is a change, even with the same spec.
+        return document.is_from_cluster and document.spec == spec
+    if document.is_from_cluster:
+        # The API server may spell a file's spec another way, and that is no drift.
+        return _meaning(document, document.spec) == _meaning(document, spec)
+    return document.spec == spec
+
+
+def _meaning(document: Document, spec: Spec) -> object:
+    in_order = json.loads(json.dumps(spec, sort_keys=True))
+    return KINDS[document.kind].build(document.name, 0, in_order)
 
 
 def advanced(
@@ -80,7 +90,7 @@ def remove(document: Document, actor: Actor, reason: str) -> None:
     document.save()
     if document.kind == "Tenant":
         # Else they would open the namespaces of whoever takes the name next.
-        revoke_tenant_access(document.name)
+        revoke_tenant_access(document.name, actor)
     record(actor, "document.deleted", str(document), _detail(document, reason))
 
 

@@ -54,7 +54,7 @@ class StrictLoader(yaml.SafeLoader):
 
 
 # JSON's 1e3, which PyYAML would leave as text.
-StrictLoader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+StrictLoader.add_implicit_resolver(
     f"{_TAG}float", re.compile(r"-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+$"), list("-0123456789")
 )
 

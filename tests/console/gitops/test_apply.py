@@ -203,10 +203,15 @@ def test_the_page_shows_drift_that_it_cannot_apply():
 def test_the_clusters_spelling_of_a_file_is_no_drift(api):
     save_document(actor=SYSTEM, kind="Tenant", name="git", spec={"weight": 1}, source="cluster")
     assert actions(post(api, [tenant("git", namespaces=None)])) == {"git": "none"}
+    off = {"disabled": [{"name": "TaintToleration"}]}
+    stored = PolicyDocument("SchedulerProfile", "p", {"plugins": {"filter": off, "score": off}})
+    apply_documents(actor=SYSTEM, documents=[stored], source="cluster")
+    reordered = stored._replace(spec={"plugins": {"score": off, "filter": off}})
+    assert actions(post(api, [reordered])) == {"p": "none"}
 
 
 def test_a_change_on_top_of_a_rollout_says_that_it_is_staged(api):
     save_document(actor=SYSTEM, kind="QoSPolicy", name="web", spec={}, rollout_percent=10)
     reply = post(api, [PolicyDocument("QoSPolicy", "web", {"priority": 1})])
-    assert "only 10% of the nodes" in reply.json()["results"][0]["warning"]
+    assert "Only 10% of the nodes" in reply.json()["results"][0]["warning"]
     assert api.get("/api/v1/qos-policies/web/").json()["status"]["rollout"]["revision"] == 2
