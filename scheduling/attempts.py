@@ -40,7 +40,7 @@ class Attempts:
         # By pod UID, from Reserve until the API shows the pod bound.
         self.reserved: dict[str, Decision] = {}
         self._inspect = inspect
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
 
     def queued(self, uids: Iterable[str]) -> list[Entry]:
         """The entries of those of these pods that could be given a node now."""
@@ -81,7 +81,7 @@ class Attempts:
         """Within it, the room that is held for the pod shows as free."""
         pod, cluster, holds = entry.pod, self.cluster, self.cluster.holds
         profile, everywhere = self.profiles[pod.scheduler_name], cluster.nodes.everywhere()
-        cycle = Cycle(pod, cluster, profile, now, self._rng, self.waiting, everywhere)
+        cycle = Cycle(pod, cluster, profile, now, self.rng, self.waiting, everywhere)
         cycle.memory = entry.memory
         if holds and (own := holds.open_to(pod)):
             with holds.lifted(own):

@@ -5,7 +5,6 @@ One thread drives it. Only `bind` may be called from others.
 
 import dataclasses
 import logging
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 import numpy as np
@@ -49,8 +48,8 @@ class Scheduler:
         self._profiles_of = (lambda _: profiles) if profiles else profiles_of or plugins.profiles_of
         self._attempts = Attempts(self.cluster, self.queue, seed, inspect)
         self._waiting, self._reserved = self._attempts.waiting, self._attempts.reserved
-        # When a pod last had its turn.
-        self.worked_at = -math.inf
+        # The last answer of `has_work`, for those who must not stir the queue.
+        self.had_work = False
         self._build_profiles(policies)
 
     def upsert(self, kind: str, raw: Raw, now: float) -> None:
@@ -122,6 +121,9 @@ class Scheduler:
         if self.cluster.zones.set_topology(node_name, topology):
             self.queue.wake(Change.NODE)
 
+    def reseed(self, seed: int) -> None:
+        self._attempts.rng = np.random.default_rng(seed)
+
     def hold(self, hold: Hold) -> None:
         self.queue.wake(self.cluster.holds.add(hold))
 
@@ -150,7 +152,8 @@ class Scheduler:
         return len(self.queue) - len(self._reserved)
 
     def has_work(self, now: float) -> bool:
-        return self._waiting.has_released or self.queue.has_due(now)
+        self.had_work = self._waiting.has_released or self.queue.has_due(now)
+        return self.had_work
 
     def step(self, now: float) -> list[Decision]:
         """Run the timers and at most one scheduling cycle, or one for each member of a gang."""
@@ -158,8 +161,6 @@ class Scheduler:
         attempts = self._attempts
         put_partly_bound_first(attempts)
         entry = self.queue.pop(now)
-        if entry:
-            self.worked_at = now
         decisions = take_turn(attempts, entry, now) if entry else []
         for held, denial in self._waiting.release_due(now):
             if self._reserved.get(held.pod.uid) is held:

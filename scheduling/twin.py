@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from scheduling.gangs.terms import gang_key
 from scheduling.history.table import HistoryTable
 from scheduling.holds import Hold
 from scheduling.load import NodeLoad
 from scheduling.node import Node
 from scheduling.numa.topology import Topology
+from scheduling.offer_table import OfferTable
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
 
-__all__ = ["Snapshot", "build_twin", "queue_pods", "take_snapshot"]
+__all__ = ["Snapshot", "Twin", "queue_pods", "take_snapshot"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,33 +65,71 @@ def take_snapshot(scheduler: Scheduler, now: float) -> Snapshot:
     )
 
 
-def build_twin(
-    snapshot: Snapshot, policies: PolicySet, breathe: Callable[[], None] = lambda: None
-) -> Scheduler:
-    """Without the unbound pods. `breathe` is called often, and may sleep or raise."""
-    twin, now = Scheduler(policies, seed=0), snapshot.now
-    cluster = twin.cluster
-    cluster.load.history = snapshot.history
-    cluster.offers.is_live = snapshot.publishes_offers
-    for node in snapshot.nodes:
-        breathe()
-        cluster.put_node(node)
-    for kind, objects in snapshot.objects.items():
-        for key, parsed in objects.items():
-            breathe()
-            cluster.put_object(kind, key, parsed)
-    for name, topology in snapshot.topologies.items():
-        twin.set_topology(name, topology)
-    for name, load in snapshot.loads.items():
-        twin.set_load(name, load, now)
-    for hold in snapshot.holds:
-        twin.hold(hold)
-    for pod in snapshot.placed:
-        breathe()
-        cluster.put_pod(pod)
-    cluster.drain_changes()
-    twin.catch_up(now)
-    return twin
+class Twin:
+    """Serves one trial after another. `breathe` is called often, and may sleep or raise."""
+
+    def __init__(self, breathe: Callable[[], None]) -> None:
+        self._breathe = breathe
+        self._scheduler: Scheduler | None = None
+
+    def reset(self, snapshot: Snapshot, policies: PolicySet) -> Scheduler:
+        """A scheduler as at the snapshot, without the unbound pods.
+
+        Its snapshots may differ only in their loads.
+        """
+        if self._scheduler is None or not _can_undo(self._scheduler, snapshot):
+            self.close()
+            self._scheduler = Scheduler(policies)
+            self._scheduler.cluster.load.history = snapshot.history
+        else:
+            self._scheduler.set_policies(policies, snapshot.now)
+        self._fill(self._scheduler, snapshot)
+        self._scheduler.reseed(0)
+        return self._scheduler
+
+    def close(self) -> None:
+        """Break the cycles, or its memory would wait for a full collection, which is rare."""
+        if self._scheduler:
+            vars(self._scheduler.cluster).clear()
+            vars(self._scheduler).clear()
+        self._scheduler = None
+
+    def _fill(self, twin: Scheduler, snapshot: Snapshot) -> None:
+        cluster, now = twin.cluster, snapshot.now
+        for pod in snapshot.unbound:
+            twin.remove_key("Pod", pod.uid)
+        for hold in list(cluster.holds):
+            twin.release(hold.id)
+        cluster.offers = OfferTable(cluster)
+        cluster.offers.is_live = snapshot.publishes_offers
+        for node in snapshot.nodes:
+            self._breathe()
+            cluster.put_node(node)
+        for kind, objects in snapshot.objects.items():
+            for key, parsed in objects.items():
+                self._breathe()
+                cluster.put_object(kind, key, parsed)
+        for name, topology in snapshot.topologies.items():
+            twin.set_topology(name, topology)
+        for name, load in snapshot.loads.items():
+            twin.set_load(name, load, now)
+        for hold in snapshot.holds:
+            twin.hold(hold)
+        for pod in snapshot.placed:
+            if pod.uid not in cluster.pods:
+                self._breathe()
+                cluster.put_pod(pod)
+        cluster.drain_changes()
+        twin.catch_up(now)
+
+
+def _can_undo(twin: Scheduler, snapshot: Snapshot) -> bool:
+    """Undoing a trial costs far less than building anew.
+
+    But gangs remember their attempts, and a victim that came back would change how ties fall.
+    """
+    has_victims = any(pod.uid not in twin.cluster.pods for pod in snapshot.placed)
+    return not (has_victims or any(map(gang_key, snapshot.unbound)))
 
 
 def queue_pods(twin: Scheduler, snapshot: Snapshot, pods: Iterable[Pod]) -> None:

@@ -15,7 +15,7 @@ from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.twin import Snapshot
 
-_SECONDS = 8
+_SECONDS = 12
 _READ_BY_PLAN = ("QoSPolicy", "Tenant", "SchedulerProfile")
 # Batch pods that are being held use about their allowance, and seldom all of it.
 _HELD_SHARE = 0.9
@@ -83,7 +83,7 @@ def _compare_controls(node_name: str, old: NodePlan, new: NodePlan, report: Repo
     was, now = ({each.pod.uid: each for each in plan.pods} for plan in (old, new))
     for uid, intent in (was | now).items():
         before, after = (side[uid].controls if uid in side else {} for side in (was, now))
-        if before != after:
+        if before != after and not report.count_if_full("controls"):
             changes = ", ".join(
                 f"{name} from {_shown(name, before.get(name))} to {_shown(name, after.get(name))}"
                 for name in before | after

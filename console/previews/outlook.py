@@ -16,9 +16,10 @@ from scheduling.quota.ledger import Figures
 from scheduling.reservations import Booking, Reservations, Status
 from scheduling.room import Room, room_of
 from scheduling.scheduler import Scheduler
-from scheduling.twin import Snapshot, build_twin, queue_pods
+from scheduling.twin import Snapshot, Twin, queue_pods
 
 T = TypeVar("T")
+_NODES_A_STEP = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +49,10 @@ class _TwinPlanner:
         """It stays at the time of its snapshot."""
 
 
-def outlook_of(snapshot: Snapshot, policies: PolicySet, scope: Scope, pace: Pace) -> Outlook:
-    twin = build_twin(snapshot, replace(policies, mode="enforce"), pace.breathe)
+def outlook_of(
+    stage: Twin, snapshot: Snapshot, policies: PolicySet, scope: Scope, pace: Pace
+) -> Outlook:
+    twin = stage.reset(snapshot, replace(policies, mode="enforce"))
     cluster, now, unexamined = twin.cluster, snapshot.now, set()
 
     def is_examined(node_name: str) -> bool:
@@ -100,9 +103,10 @@ def _reserve(twin: Scheduler, snapshot: Snapshot, scope: Scope) -> dict[str, Sta
 def _offer(twin: Scheduler, snapshot: Snapshot, scope: Scope, pace: Pace) -> dict[str, Offer]:
     table = twin.cluster.offers
     table.set_koordlet_nodes(scope.koordlet_nodes)
-    for _ in range(0, len(snapshot.nodes) + len(scope.koordlet_nodes), 100):
+    table.set_paused_nodes({n.name for n in snapshot.nodes if scope.paused.covers(n.name)})
+    for _ in range(0, len(snapshot.nodes) + len(scope.koordlet_nodes), _NODES_A_STEP):
         pace.breathe()
-        table.refresh(snapshot.now, 100)
+        table.refresh(snapshot.now, _NODES_A_STEP)
     return {name: position.offer for name, position in table.take_positions().items()}
 
 

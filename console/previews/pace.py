@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from console.runtime.controllers import Planner
 
 _SLICE_SECONDS = 0.05
-_BUSY_SECONDS = 0.2
 
 
 class _OutOfTimeError(Exception):
@@ -15,7 +14,7 @@ class _OutOfTimeError(Exception):
 
 
 class Pace:
-    """A preview shares the interpreter's lock with the core, so it rests while pods are placed."""
+    """A preview shares the interpreter's lock with the core, so it rests while pods queue."""
 
     def __init__(self, leader: Planner) -> None:
         self._leader = leader
@@ -35,6 +34,6 @@ class Pace:
         if now >= self._ends_at:
             raise _OutOfTimeError
         if now >= self._rests_at:
-            if self._leader.ask(lambda core, now: now - core.worked_at < _BUSY_SECONDS):
+            if self._leader.ask(lambda scheduler, _: scheduler.had_work):
                 time.sleep(_SLICE_SECONDS)
             self._rests_at = time.monotonic() + _SLICE_SECONDS

@@ -31,7 +31,7 @@ _SECTIONS = {
     "bound": _Section("Pending pods that would bind", "pending pod", "would bind"),
     "spared": _Section("Pods that would be spared", "pod", "would be spared", True),
     "eased": _Section("Pods that would be throttled less", "pod", "would be throttled less", True),
-    "controls": _Section("Cgroup controls that would change", "pod", "would get new controls", True),
+    "controls": _Section("Pods with other cgroup controls", "pod", "would get new controls", True),
     "offers": _Section("Batch capacity offered", "node", "would change its batch offer", True),
     "reservations": _Section("Reservations", "reservation", "would change"),
     "room": _Section("Room for new load", "node", "would have a different margin"),
@@ -55,6 +55,12 @@ class Report:
         self._counts[key] += 1
         if self._counts[key] <= MOST_ITEMS:
             self._items[key].append({"subject": subject, "reason": reason, **figures})
+
+    def count_if_full(self, key: str) -> bool:
+        """Count an item that would not be kept, which spares putting it into words."""
+        is_full = self._counts[key] >= MOST_ITEMS
+        self._counts[key] += is_full
+        return is_full
 
     def summarize(self, key: str, summary: str) -> None:
         self._summaries[key] = summary

@@ -8,7 +8,7 @@ from console.runtime.questions import NoAnswerError, ask_leader
 
 TOPIC = "policy-preview"
 # More than the time limits of all its parts together.
-_WAIT_SECONDS = 45
+_WAIT_SECONDS = 50
 
 
 class Change(NamedTuple):

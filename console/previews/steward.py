@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from console.pauses.queries import paused_nodes
@@ -17,7 +18,7 @@ from console.previews.windows import with_windows_of
 from console.runtime.controllers import Planner
 from console.runtime.questions import open_questions, reply
 from scheduling.policy import KINDS, PolicyDocument, PolicySet
-from scheduling.twin import take_snapshot
+from scheduling.twin import Twin, take_snapshot
 
 _log = logging.getLogger(__name__)
 _PLANNING_SECONDS = 22
@@ -64,10 +65,11 @@ def work_out(leader: Planner, changes: Sequence[Change]) -> dict[str, Any]:
         f"Planning was stopped after {_PLANNING_SECONDS} s, so nodes, pending pods, moves, "
         "evictions, batch capacity and tenants are not covered."
     )
-    with pace.within(_PLANNING_SECONDS, lambda: report.cut(late)):
+    twin = Twin(pace.breathe)
+    with pace.within(_PLANNING_SECONDS, lambda: report.cut(late)), closing(twin):
         scope = scope_of(snapshot, after, paused, report)
-        old = outlook_of(snapshot, before, scope, pace)
-        compare(old, outlook_of(rewindowed, after, scope, pace), report)
+        old = outlook_of(twin, snapshot, before, scope, pace)
+        compare(old, outlook_of(twin, rewindowed, after, scope, pace), report)
     compare_cgroups(snapshot, after, paused, pace, report)
     recall_week(snapshot, after, pace, report)
     return report.as_json()

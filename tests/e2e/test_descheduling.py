@@ -74,7 +74,12 @@ def check_migration(plane, loadline):
     assert preview()["moves"] == preview()["blocked"] == []
     for node in ("hot", "cool-1", "cool-2"):
         report(loadline, node, running.get(node, []), 600, start)
-    loadline.api("PUT", "thresholds/default/", {"spec": {"deschedule": {"cpu": 70, "for": "5m"}}})
+    change = {"spec": {"deschedule": {"cpu": 70, "for": "5m"}}}
+    effects = loadline.api("PUT", "thresholds/default/?dryRun=true", change).json["effects"]
+    assert "3 pods would be held by a budget" in effects["verdict"], effects
+    assert "disruption budget guard" in effects["sections"][0]["items"][0]["reason"]
+    assert preview()["blocked"] == []
+    loadline.api("PUT", "thresholds/default/", change)
 
     guarded = preview()
     assert guarded["moves"] == []

@@ -4,6 +4,7 @@ import pytest
 from django.template.loader import render_to_string
 
 from console.accounts.access import SYSTEM
+from console.evictions.models import Eviction
 from console.pauses.services import pause
 from console.policies.services import set_mode
 from console.previews import report, scope, steward
@@ -11,6 +12,7 @@ from console.previews.service import Change, preview_of
 from console.runtime.models import Heartbeat, Question
 from console.runtime.questions import open_questions
 from nodeagent.suppression_rules import allowance_milli, at_least_minimum
+from scheduling.policy import PolicyError
 from tests.support import kube_objects as kube
 
 HOUR = 3600
@@ -240,3 +242,43 @@ def test_one_poll_serves_every_topic(db, monkeypatch, django_assert_max_num_quer
     monkeypatch.setattr(time, "monotonic", lambda: frozen)
     with django_assert_max_num_queries(1):
         assert [open_questions(topic) for topic in "abc"] == [{}, {}, {}]
+
+
+def test_what_would_happen_either_way_is_left_out(hot):
+    """The first side's trial binds a pod and preempts another; the second starts from before."""
+    hot.save(MOVING | {"cpu": None})
+    hot.core.add(kube.pod("filler", cpu="95", nodeName="cool"))
+    hot.core.add(kube.pod("urgent", cpu="98", priority=100), kube.pod("small"))
+    assert hot.preview(MOVING | {"cpu": None, "relaxAfter": "1h"})["sections"] == []
+
+
+def test_a_gang_binds_whole_or_not_at_all(leader):
+    leader.node("a", 40)
+    leader.report()
+    prefix = "pod-group.scheduling.sigs.k8s.io"
+    labels = {f"{prefix}/name": "train", f"{prefix}/min-available": "3"}
+    leader.core.add(*(kube.pod(f"w{n}", cpu="10", labels=labels) for n in range(3)))
+    assert "bound" not in leader.preview({"cpu": 60})
+    assert len(leader.preview({"cpu": 70})["bound"]) == 3
+
+
+def test_a_misplaced_exclusion_is_refused_by_name(leader):
+    spec = {"deschedule": {"cpu": 70, "excludedNamespaces": ["x"]}}
+    with pytest.raises(PolicyError, match=r"deschedule\.excludedNamespaces"):
+        leader.save(spec)
+    with pytest.raises(PolicyError, match="excludeNamespaces"):
+        leader.save({"excludeNamespaces": ["x"]}, "DeschedulePolicy")
+
+
+def test_no_eviction_is_attempted_in_excluded_namespaces(leader):
+    leader.node("x", 30, 30, 30, namespace="x")
+    leader.node("y", 30, 30, 30, namespace="y")
+    leader.node("cool", 1)
+    leader.report()
+    leader.save({"excludedNamespaces": ["x", "y"]}, "DeschedulePolicy")
+    leader.save(MOVING)
+    leader.move()
+    assert not leader.evicted and not Eviction.objects.exists()
+    leader.save({"excludedNamespaces": ["x"]}, "DeschedulePolicy")
+    leader.move()
+    assert leader.evicted == ["y/y-0"]
