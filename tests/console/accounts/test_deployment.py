@@ -9,12 +9,12 @@ from console.environment import BadSetting
 from tests.support.installation import LOADLINE, clean_environment
 
 _BEHIND_A_PROXY = """
-import json, django
+import json, sys, django
 django.setup()
 from django.core.management import call_command
 from django.test import Client
 from console.accounts.services import create_login
-call_command("check", deploy=True, tags=["security"], fail_level="WARNING", stdout=open("check", "w"))
+call_command("check", deploy=True, tags=["security"], fail_level="WARNING", stdout=sys.stderr)
 call_command("migrate", verbosity=0)
 plain = Client(HTTP_HOST="127.0.0.1")
 proxied = Client(True, HTTP_HOST="127.0.0.1", HTTP_X_FORWARDED_PROTO="https")
