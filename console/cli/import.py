@@ -43,7 +43,9 @@ def command(files: tuple[str, ...], verbose: bool) -> None:
         if each.outcome in labels:
             place = ": ".join(filter(None, (each.file, each.object, each.path)))
             value = f"is absent, so {each.value}" if each.implied else f"= {each.value}"
-            target = f" -> {', '.join(each.targets)}" if each.targets else ""
+            target = f" -> {each.targets[0]}" if each.targets else ""
+            if len(each.targets) > 1:
+                target += f" (and {len(each.targets) - 1} more)"
             reason = f": {each.reason}" if each.reason else ""
             lines.append(f"{labels[each.outcome]}: {place} {value}{target}{reason}")
     lines += [f"note: {each}" for each in conversion.notes]

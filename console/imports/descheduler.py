@@ -137,8 +137,9 @@ def _new_uses(policy: Key) -> Iterator[_Use]:
                 elif each.text not in off:
                     switches.append(each)
         for name, config in configs.items():
-            config.envelope("name")
-            if name != "DefaultEvictor" and all(each.text != name for each in switches):
+            if name == "DefaultEvictor" or any(each.text == name for each in switches):
+                config.envelope("name")
+            else:
                 config.drop("the strategy is not enabled")
         for each in switches:
             yield _Use(each.text, each, arguments.get(each.text, {}), evictor)

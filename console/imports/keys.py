@@ -5,6 +5,7 @@ no reader knew of is reported as dropped.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -13,6 +14,9 @@ from scheduling.policy import PolicyError
 
 MAX_KEYS = 100_000
 _MAX_SHOWN_CHARACTERS = 200
+# Reports end up in CI logs.
+_SECRET_PATH = re.compile("(token|password|keyData)$", re.IGNORECASE)
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]{1,2000}@")
 _UNKNOWN = "Loadline has no such setting"
 
 # An `envelope` key is no setting: it says what the object is, or is the API server's.
@@ -140,6 +144,8 @@ class Key:
         else:
             outcome, reason = "dropped", self._refusal or (_UNKNOWN if self else "is empty")
         value = _spelt(self.value) if self.written else self._default
+        if _SECRET_PATH.search(self.path):
+            value = "(hidden)"
         file, name, _ = self.origin
         targets = tuple(self._targets)
         return Finding(file, name, self.path, value, outcome, targets, reason, not self.written)
@@ -163,7 +169,8 @@ def printable(text: str) -> str:
 
 def _spelt(value: Any) -> str:
     if isinstance(value, str):
-        return f'"{printable(value)}"'
+        without_login = _URL_LOGIN.sub("(hidden)@", value[:4000])
+        return f'"{printable(without_login)}"'
     try:
         return printable(json.dumps(value))
     except (TypeError, ValueError):

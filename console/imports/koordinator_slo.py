@@ -97,7 +97,7 @@ class SloConfig:
         return [colocation, self._layer("resource-threshold-config", "Threshold", _protection)]
 
     def add_class_policies(self, draft: Draft) -> Mapping[str, Fields]:
-        """Returns each class's cluster-wide controls."""
+        """Returns the controls that each class has on every node alike."""
         controls = {}
         for qos_class in _CLASS_KEYS:
             layers = [self._class_layer(qos_class)]
@@ -105,7 +105,15 @@ class SloConfig:
                 layers.append(self._layer("cpu-burst-config", "QoSPolicy", _burst))
             controls[qos_class] = Fields("QoSPolicy")
             for layer in layers:
-                controls[qos_class].include(layer[-1].fields)
+                cluster = layer[-1].fields
+                for field, value in cluster.values.items():
+                    if all(each.fields.values.get(field) == value for each in layer):
+                        controls[qos_class].put_from(field, value, cluster.sources[field])
+                    else:
+                        draft.note(
+                            f"{field} of class {qos_class} differs by node, so only pods "
+                            f"labelled {CLASS_LABEL} get it."
+                        )
             if sets_anything(layers):
                 pods = Fields("QoSPolicy")
                 pods.put("class", qos_class)

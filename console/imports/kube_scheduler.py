@@ -44,11 +44,12 @@ def read_schedulers(draft: Draft, objects: Objects) -> list[Key]:
             fields.take("percentageOfNodesToScore", share, 0)
             config["percentageOfNodesToScore"].drop("every profile sets its own")
             _read_extenders(fields, config["extenders"])
-            lists.append(plugins := PluginLists(draft, crane))
+            lists.append(plugins := PluginLists(draft, fields.values["schedulerName"], crane))
             plugins.read(profile, version)
             plugins.write(fields)
     if crane and not any(each.enables("Dynamic") for each in lists):
-        _add_crane_profile(draft, PluginLists(draft, crane))
+        name = draft.free_name(_KIND, _CRANE_PROFILE)
+        _add_crane_profile(draft, name, PluginLists(draft, name, crane))
     in_force = [each.load_arguments for each in lists if each.load_arguments is not None]
     return [*in_force, *objects.found["LoadAwareSchedulingArgs"]]
 
@@ -95,8 +96,8 @@ def _caveat_of(extender: Key, name: str) -> str:
     return ""
 
 
-def _add_crane_profile(draft: Draft, plugins: PluginLists) -> None:
-    name, fields = draft.free_name(_KIND, _CRANE_PROFILE), Fields(_KIND)
+def _add_crane_profile(draft: Draft, name: str, plugins: PluginLists) -> None:
+    fields = Fields(_KIND)
     plugins.enable("filter", "Dynamic")
     plugins.enable("score", "Dynamic", weight=3)
     plugins.write(fields)

@@ -60,6 +60,9 @@ def add_combinations(
             fields.put("priority", rank)
         for each in strategies:
             fields.include(each.fields)
+        if not fields.values:
+            # Saving it would only wipe today's document of that name.
+            continue
         words = [name] * (name != "default") + [each.name for each in strategies]
         wanted = "-".join(dict.fromkeys(filter(None, words))) if selector else name
         draft.add(draft.free_name(fields.kind, wanted), fields)

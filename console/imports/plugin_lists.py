@@ -39,9 +39,11 @@ _RAISED_WEIGHTS = ("TaintToleration", "NodeAffinity", "InterPodAffinity")
 
 
 class PluginLists:
-    def __init__(self, draft: Draft, crane: tuple[dict[str, Any], list[Source]] | None) -> None:
+    def __init__(
+        self, draft: Draft, name: str, crane: tuple[dict[str, Any], list[Source]] | None
+    ) -> None:
         self.load_arguments: Key | None = None
-        self._draft, self._crane = draft, crane
+        self._draft, self._name, self._crane = draft, name, crane
         self._points: dict[str, dict[str, dict[str, Any]]] = {}
         self._arguments: dict[str, dict[str, Any]] = {}
         self._sources: dict[str, list[Source]] = {"plugins": [], "pluginConfig": []}
@@ -73,7 +75,7 @@ class PluginLists:
             for name in _RAISED_WEIGHTS:
                 if self._runs(name, "score") and not self.enables(name, "score"):
                     self.enable("score", name, weight=1)
-                    self._draft.note(f"{name} has weight 1, its default in {version}.")
+                    self._note(f"{name} has weight 1, its default in {version}.")
         if not self._runs(_LOAD, "filter") or (
             self.enables(_LOAD) and not self.enables(_LOAD, "filter")
         ):
@@ -89,12 +91,12 @@ class PluginLists:
             self._arguments["Dynamic"] = self._crane[0]
             self._sources["pluginConfig"] += self._crane[1]
         elif self.enables("Dynamic"):
-            self._draft.note("Dynamic has Crane's shipped policy; add your DynamicSchedulerPolicy.")
+            self._note("Dynamic has Crane's shipped policy; add your DynamicSchedulerPolicy.")
         self._hold_back_own_plugins()
         for point, name in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
             if not self._layout()[point]:
                 self.enable(point, name)
-                self._draft.note(f"{name} stands in for a {point} plugin that Loadline lacks.")
+                self._note(f"{name} stands in for a {point} plugin that Loadline lacks.")
         if self._points:
             fields.put_from("plugins", self._plugins(), self._sources["plugins"])
         if config := [{"name": name, "args": each} for name, each in self._arguments.items()]:
@@ -117,9 +119,9 @@ class PluginLists:
         for point, name in unwanted:
             if self._runs(name, point) and not self.enables(name, point):
                 self._list(point, "disabled")[name] = {"name": name}
-                self._draft.note(f"{name} is off at {point}, where the peer did not run it.")
+                self._note(f"{name} is off at {point}, where the peer did not run it.")
         if self._runs(_LOAD, "filter") and not self.enables(_LOAD):
-            self._draft.note(
+            self._note(
                 f"Loadline's default plugins stay on, so {_LOAD} refuses nodes over their "
                 "Threshold even in a profile that does not list it."
             )
@@ -195,6 +197,9 @@ class PluginLists:
         if kept:
             self._arguments[name] = kept
         entry.envelope("name")
+
+    def _note(self, text: str) -> None:
+        self._draft.note(f"Scheduler {self._name}: {text}")
 
     def _carry_name(self, entry: Key, name: str) -> None:
         caveat = f"{name} stands in for it" if name != entry["name"].value else ""

@@ -1,5 +1,6 @@
 """Finds the peers' objects in files: bare, in Lists, or as text inside ConfigMaps."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ PEER_KINDS = (
     "DynamicSchedulerPolicy",
     "DeschedulerPolicy",
 )
+# Other texts in a ConfigMap, such as scripts, need not be YAML.
+_DECLARES_A_PEER_KIND = re.compile(rf"""kind["']? {{0,9}}:[\s"']{{0,20}}({"|".join(PEER_KINDS)})""")
 # The sections of slo-controller-config, with the starts of the keys that tell a bare one.
 SLO_SECTIONS = {
     "resource-threshold-config": ("cpuSuppress", "memoryEvict", "cpuEvict"),
@@ -106,7 +109,7 @@ class Objects:
                 if key and not isinstance(key.value, dict):
                     raise PolicyError("must be one JSON object", key.place)
                 self.found[name].append(key)
-            elif any(kind in key.text for kind in PEER_KINDS):
+            elif _DECLARES_A_PEER_KIND.search(key.text):
                 objects = self.parsed(key)
                 key.hold([None] * len(objects) if len(objects) != 1 else None)
                 for each, raw in zip(key.elements() or [key], objects, strict=False):

@@ -145,3 +145,15 @@ def test_the_command_prints_documents_and_lists_the_rest_without_django(tmp_path
         "minFreeKbytesFactor = 100: Loadline has nothing like system-config\n"
     ) in done.stderr
     assert done.stderr.endswith("not carried.\nFalse\n")
+
+
+def test_the_report_hides_credentials():
+    config = {
+        "kind": "KubeSchedulerConfiguration",
+        "extenders": [
+            {"urlPrefix": "http://u:hunter2@host/x", "tlsConfig": {"keyData": "hunter2"}}
+        ],
+        "profiles": [{"pluginConfig": [{"name": "Peaks", "args": {"x": {"token": "hunter2"}}}]}],
+    }
+    report = str(convert([File("f", json.dumps(config).encode())]).findings)
+    assert (report.count("(hidden)"), "hunter2" in report) == (3, False)

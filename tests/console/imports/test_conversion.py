@@ -319,3 +319,19 @@ def test_files_that_disagree_are_reported_with_the_one_that_won():
     (lost,) = result.having("dropped")
     assert (lost.file, lost.value) == ("1.json", "60")
     assert "conflict: Threshold cpu is already 50 from 0.json" in lost.reason
+
+
+def test_a_control_that_some_nodes_had_off_is_not_given_to_a_profiles_pods():
+    on = {"beClass": {"memoryQOS": {"enable": True, "throttlingPercent": 60}}}
+    off = {"nodeSelector": {"matchLabels": {"a": "b"}}, "beClass": {"memoryQOS": {"enable": False}}}
+    result = imported({"clusterStrategy": on, "nodeStrategies": [off]}, "colocation-profiles")
+    policies = PolicySet.of(result.documents)
+    labelled = {"koordinator.sh/qosClass": "BE"}
+    assert policies.qos_policy_for("x", labelled, {}).memory_throttle_percent == 60
+    assert policies.qos_policy_for("x", labelled, {"a": "b"}).memory_throttle_percent is None
+    assert "memory" not in spec(result, "QoSPolicy", "nightly")
+
+
+def test_a_script_in_a_configmap_that_mentions_a_kind_is_only_listed():
+    result = imported("crane", {"kind": "ConfigMap", "data": {"run": "get: ElasticQuota: {"}})
+    assert finding(result, "data.run").outcome == "dropped"
