@@ -14,6 +14,7 @@ from console.policies.errors import ConflictError
 from console.policies.models import Document, Source
 from console.policies.services import apply_documents, delete_document, save_document
 from console.policies.writing import MAX_REASON_CHARACTERS, announce, locked
+from console.rollouts.models import OPEN, Rollout
 from console.runtime.cluster_api import Raw
 from scheduling.policy import PolicyDocument, PolicyError, PolicySet
 
@@ -26,7 +27,7 @@ _NAMES_A_QUERY = 500
 
 class Outcome(NamedTuple):
     refusals: dict[Key, Refusal]
-    revisions: dict[Key, int]
+    revisions: dict[Key, int | None]
     # Why each document whose object was deleted is still there.
     undeleted: dict[Key, str]
 
@@ -61,7 +62,22 @@ def reconcile(
     while _delete(undeleted) | _save_singly(wanted, refusals) or _save_jointly(wanted, refusals):
         pass
     rows = live.values_list("kind", "name", "revision")
-    return Outcome(refusals, {(kind, name): revision for kind, name, revision in rows}, undeleted)
+    outcome = Outcome(refusals, {(kind, name): number for kind, name, number in rows}, undeleted)
+    _note_rollouts(outcome)
+    return outcome
+
+
+def _note_rollouts(outcome: Outcome) -> None:
+    """An object that took over a policy in mid-rollout is on that share of the nodes only."""
+    for rollout in Rollout.objects.filter(state__in=OPEN).select_related("document"):
+        key = (rollout.document.kind, rollout.document.name)
+        outcome.revisions[key] = rollout.previous_revision
+        if rollout.document.is_from_cluster:
+            why = (
+                f"revision {rollout.revision} joined a rollout to {rollout.percent}% of the nodes, "
+                "begun in the console; finish it there"
+            )
+            outcome.refusals.setdefault(key, Refusal.of_spec("Conflict", {"": [why]}))
 
 
 def _wanted(document: PolicyDocument, item: Raw) -> _Wanted:

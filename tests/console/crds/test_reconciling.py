@@ -1,11 +1,13 @@
 import pytest
 
+from console.accounts.access import SYSTEM
 from console.crds.definitions import definitions
 from console.crds.mirror import Snapshot
 from console.crds.objects import author_of
 from console.crds.reconciling import reconcile
 from console.demo.objects import custom_resources
 from console.policies.models import Document
+from console.policies.services import save_document
 
 pytestmark = pytest.mark.django_db
 
@@ -56,6 +58,15 @@ def test_a_renamed_tenant_keeps_its_namespaces_in_one_pass():
     sync("Tenant", {"old": {"namespaces": ["x"]}})
     assert sync("Tenant", {"new": {"namespaces": ["x"]}}).refusals == {}
     assert sources("Tenant") == {"new": "cluster"}
+
+
+def test_an_object_that_joins_a_rollout_is_not_called_in_force():
+    policy = {"actor": SYSTEM, "kind": "QoSPolicy", "name": "web"}
+    save_document(**policy, spec={})
+    save_document(**policy, spec={"priority": 1}, rollout_percent=10)
+    outcome = sync("QoSPolicy", {"web": {"priority": 2}})
+    assert outcome.revisions["QoSPolicy", "web"] == 1
+    assert "revision 3 joined a rollout to 10%" in str(outcome.refusals["QoSPolicy", "web"].errors)
 
 
 def test_the_author_is_the_last_manager_of_the_spec():
