@@ -146,7 +146,7 @@ def _add(key: str, tally: _Tally, report: Report) -> None:
     hit = sorted((name for name, n in tally.nodes.items() if n), key=lambda n: (-tally.nodes[n], n))
     reason = "These nodes have no history, so it is unknown."
     if tally.with_data:
-        worst = f" Most often {hit[0]}: {tally.nodes[hit[0]]} h." if hit else ""
+        worst = f" Most often on {hit[0]} ({tally.nodes[hit[0]]} hours)." if hit else ""
         reason = (
             f"{_OUTCOMES[key]} in {tally.after:,} of {tally.with_data:,} node-hours, on "
             f"{len(hit):,} of {len(tally.nodes):,} node(s). Before: {tally.before:,}.{worst} "

@@ -34,7 +34,7 @@ _SECTIONS = {
     "controls": _Section("Pods with other cgroup controls", "pod", "would get new controls", True),
     "offers": _Section("Batch capacity offered", "node", "would change its batch offer", True),
     "reservations": _Section("Reservations", "reservation", "would change"),
-    "room": _Section("Room for new load", "node", "would have a different margin"),
+    "room": _Section("Room for new load", "node", "would have more or less room"),
     "pastWeek": _Section("In the past week", "rule", ""),
 }  # fmt: skip
 _PLURALS = {"move or eviction": "moves or evictions"}
@@ -103,7 +103,8 @@ class Report:
         now: list[str] = []
         later: list[str] = []
         for key, section in shown.items():
-            if section.outcome:
+            # Worth a place only where it is all that happens.
+            if section.outcome and not (key == "room" and (now or later)):
                 count, noun, outcome = self._counts[key], section.noun, section.outcome
                 if count != 1:
                     noun = _PLURALS.get(noun, f"{noun}s")

@@ -32,11 +32,12 @@ def test_nodes_close_and_open_with_their_figures(leader):
         leader.node(name, cores)
     leader.report()
     lower = leader.preview({"cpu": 40})
-    assert lower["verdict"] == "1 node would close, 2 nodes would have a different margin."
+    assert lower["verdict"] == "1 node would close." and list(lower["room"]) == ["a", "c"]
     assert lower["closed"]["b"]["reason"] == (
         "After: cpu p99 over 18h is 45.0%, limit 40% (threshold default). "
         "Before: cpu p99 over 18h is 45.0%, limit 55% (threshold default)."
     )
+    assert leader.preview({"cpu": 50})["verdict"] == "3 nodes would have more or less room."
     assert list(leader.preview({"cpu": None})["opened"]) == ["c"]
 
 
