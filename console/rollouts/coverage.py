@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -35,6 +35,7 @@ STATES = {
     "error": ("Error", "bad"),
     "no-scheduler": ("No scheduler", "bad"),
 }
+_OVER_DEFAULT = "a policy that selects a pod comes before its tenant's default"
 
 Entry = dict[str, Any]
 # A state, its reason, and the revision in force.
@@ -92,15 +93,14 @@ class Survey:
         labels = self._shapes[node].labels
         own = reduce(PolicySet.with_record, self._staged.get(node, ()), self._settled)
         record = own.find(kind, name)
-        winners = self._winners(node, own, kind, record) if record else Counter()
+        winners = Counter(self._winners(node, own, kind, record) if record else ())
         sides = (newest, record, self._settled.find(kind, name))
         if not winners and not any(each and each.node_selector.matches(labels) for each in sides):
             return None
-        wins = winners.pop(name, 0)
+        wins = winners.pop((name, ""), 0)
         shadows = [
-            {"name": other, "pods": count if kind == KIND else None}
-            | {"why": _why_it_wins(own.find(kind, other), record)}
-            for other, count in winners.most_common()
+            {"name": other, "pods": count if kind == KIND else None, "why": why}
+            for (other, why), count in winners.most_common()
         ]
         if wins:
             state, reason, in_force = self._finding(node, own, kind, record)
@@ -123,17 +123,25 @@ class Survey:
             "shadowedBy": shadows,
         }
 
-    def _winners(self, node: str, own: PolicySet, kind: str, record: Any) -> Counter[str]:
-        """Who wins what the record selects: the node, or each of its pods."""
+    def _winners(
+        self, node: str, own: PolicySet, kind: str, record: Any
+    ) -> Iterator[tuple[str, str]]:
+        """Who wins what the record selects (the node, or each of its pods), and why."""
         labels = self._shapes[node].labels
         if kind != KIND:
-            winner_for = own.threshold_for if kind == "Threshold" else own.deschedule_policy_for
-            is_selected = record.node_selector.matches(labels)
-            return Counter([winner_for(labels).name] if is_selected else [])
-        alone = PolicySet(qos_policies=(record,), tenants=own.tenants)
-        facts = ((pod.namespace, pod.labels, labels) for pod in self._pods.get(node, ()))
-        found = (own.qos_policy_for(*each) for each in facts if alone.qos_policy_for(*each))
-        return Counter(winner.name for winner in found if winner)
+            if record.node_selector.matches(labels):
+                winner_for = own.threshold_for if kind == "Threshold" else own.deschedule_policy_for
+                winner = winner_for(labels)
+                yield winner.name, _why_it_wins(winner, record)
+            return
+        alone = PolicySet(qos_policies=(record,))
+        defaulting = [each for each in own.tenants if each.default_qos_policy == record.name]
+        as_default = PolicySet(qos_policies=(record,), tenants=tuple(defaulting))
+        for pod in self._pods.get(node, ()):
+            facts = pod.namespace, pod.labels, labels
+            if as_default.qos_policy_for(*facts) and (policy := own.qos_policy_for(*facts)):
+                is_by_rank = policy is record or alone.qos_policy_for(*facts)
+                yield policy.name, _why_it_wins(policy, record) if is_by_rank else _OVER_DEFAULT
 
     def _finding(self, node: str, own: PolicySet, kind: str, record: Any) -> _Finding:
         is_threshold = kind == "Threshold"
@@ -202,8 +210,8 @@ def _enforces(threshold: Any) -> bool:
 
 
 def _why_it_wins(winner: Any, loser: Any) -> str:
-    if rank(winner) > rank(loser):
-        return "a policy that selects a pod comes before its tenant's default"
+    if winner is loser:
+        return ""
     if loser.name == "default":
         return "the one named default comes last"
     if winner.priority != loser.priority:

@@ -101,3 +101,13 @@ def test_a_changed_threshold_shows_on_50_nodes_as_its_revision_or_a_named_error(
     assert [(row["state"], row["revisionInForce"]) for row in rows] == [("in-force", 2)] * 49
     Heartbeat.objects.all().delete()
     assert set(states(api, "thresholds/pool/nodes/").values()) == {("no-scheduler", None)}
+
+
+def test_a_tenants_default_gives_way_to_a_policy_that_selects_the_pod(api):
+    add_node("a")
+    save("QoSPolicy", "fallback", podSelector={"matchLabels": {"tier": "db"}}, priority=9)
+    save("QoSPolicy", "web", **WEB)
+    save("Tenant", "shop", namespaces=["shop"], defaultQoSPolicy="fallback")
+    (row,) = api.get("/api/v1/qos-policies/fallback/nodes/").json()["results"]
+    why = "a policy that selects a pod comes before its tenant's default"
+    assert row["shadowedBy"] == [{"name": "web", "pods": 1, "why": why}]
