@@ -1,0 +1,185 @@
+"""A database that the real core has filled for two tenants, "acme" and "zebra".
+
+Whatever acme must not learn of has "zebra" in its name: its parent, its sibling and all that the
+sibling owns. Wherever free text is accepted, it is a formula that holds a script.
+"""
+
+import base64
+import hashlib
+import json
+import time
+
+from django.contrib.auth.models import User
+
+from console.accounts.access import SYSTEM, Actor
+from console.accounts.services import create_login, create_token
+from console.agents.desired import refresh_configs
+from console.agents.exchange import answer_report
+from console.agents.models import NodeConfig
+from console.decisions.models import Pod
+from console.descheduling.models import Migration
+from console.evictions.models import Eviction
+from console.gangs import publishing as gangs
+from console.pauses.models import Pause
+from console.policies.services import save_document, set_mode
+from console.policies.store import current_policies
+from console.runtime.decision_log import DecisionLog
+from console.runtime.inventory import Inventory
+from console.runtime.models import Heartbeat, Question
+from console.runtime.questions import NoAnswerError
+from console.tenants import publishing as quotas
+from console.tenants.fit import Fitter
+from console.usage.ingest import ingest
+from nodeagent.suppression_activity import ActivityLog, Figures
+from tests.support import kube_objects as kube
+from tests.support.core import Core, owned_by, with_metadata
+from tests.support.inventory import add_decision
+from tests.support.sharing import gang_annotations
+from tests.support.usage import make_report
+
+MARKER = "zebra"
+HOSTILE = "=1+1<script>alert(1)</script>"
+PRIVATE_KEY = base64.b64encode(b"-----BEGIN PRIVATE KEY-----").decode()
+URL_PASSWORD = "extender-password"
+NODE = "n0"
+SIDES = ("acme", "zebra")
+AUTHOR = Actor(HOSTILE, "admin")
+
+
+def save(kind, name, spec, **options):
+    return save_document(actor=AUTHOR, kind=kind, name=name, spec=spec, reason=HOSTILE, **options)
+
+
+def _save_policies():
+    save("Tenant", "zebra-parent", {"quota": {"min": {"cpu": "4"}, "max": {"cpu": "14"}}})
+    for side in SIDES:
+        namespaces = [f"{side}-ns"]
+        batch = {"class": "BE", "namespaces": namespaces, "cpu": {"weight": 10}}
+        save("QoSPolicy", f"{side}-qos", batch)
+        spec = {"namespaces": namespaces, "parent": "zebra-parent"}
+        save("Tenant", f"{side}-team", spec)
+        spec["quota"] = {"min": {"cpu": "2"}}
+        reason = "To match zebra-team."
+        save_document(actor=AUTHOR, kind="Tenant", name=f"{side}-team", spec=spec, reason=reason)
+    save("Threshold", "shared", {"priority": 5, "suppress": {"cpu": 60}})
+    save("DeschedulePolicy", "shared", {})
+    owners = {"namespaces": ["zebra-ns"], "workload": "Job/zebra-launch"}
+    save("Reservation", "zebra-reservation", {"requests": {"cpu": "1"}, "owners": owners})
+    extender = {
+        "urlPrefix": f"https://ann:{URL_PASSWORD}@127.0.0.1:1",
+        "tlsConfig": {"certData": base64.b64encode(b"-----BEGIN ").decode()},
+    }
+    extender["tlsConfig"]["keyData"] = PRIVATE_KEY
+    save("SchedulerProfile", "extended", {"extenders": [extender]})
+    extender["urlPrefix"] += "/v2"
+    save("SchedulerProfile", "extended", {"extenders": [extender]})
+    set_mode(actor=AUTHOR, mode="enforce")
+
+
+def _pod(side, name, cpu, annotations=None, **spec):
+    name = f"{side}-{name}"
+    raw = kube.pod(name, namespace=f"{side}-ns", cpu=cpu, labels={"note": HOSTILE}, **spec)
+    owned = owned_by(raw, HOSTILE, f"{side}-workload")
+    return with_metadata(owned, uid=f"{name}-uid", annotations=annotations or {})
+
+
+def _pods_of(side):
+    group = json.dumps([f"{each}-ns/{each}-gang" for each in SIDES])
+    # Zebra's gang lacks a member, and so holds up acme's.
+    terms = gang_annotations(f"{side}-gang", 1 if side == "acme" else 2)
+    return [
+        _pod(side, "web", 4),
+        _pod(side, "huge", 9),
+        _pod(side, "member", 1, terms | {"gang.scheduling.koordinator.sh/groups": group}),
+    ]
+
+
+class World:
+    """Also stands in for the leader, around a real core."""
+
+    def __init__(self):
+        _save_policies()
+        now = time.time()
+        labels = {"note": HOSTILE}
+        nodes = (kube.node(name, cpu=10, memory="100Gi", labels=labels) for name in (NODE, "n1"))
+        self.core = Core(*nodes, policies=current_policies())
+        self.core.now = now - 900
+        self.decisions = {}
+        self._schedule()
+        for side, other in (SIDES, SIDES[::-1]):
+            self._add_endings(side, other, now)
+        self._report(now)
+        Heartbeat.objects.create(identity="a", leading=True, scheduling=True, beat_at=now + 3600)
+        User.objects.create(username=HOSTILE)
+        staged = {"class": "BE", "namespaces": ["zebra-ns"]}
+        save("QoSPolicy", "zebra-qos", staged, rollout_percent=50)
+        Pause.objects.create(node_name="n1", started_by=HOSTILE, started_at=now, reason=HOSTILE)
+        create_login("zebra-user", "tenant", "zebra-team")
+        create_token(actor=SYSTEM, name=HOSTILE, role="viewer")
+        create_token(actor=SYSTEM, name="zebra-token", role="tenant", tenant="zebra-team")
+
+    def ask(self, call):
+        return call(self.core.scheduler, self.core.now)
+
+    def catch_up(self):
+        """Nothing changes."""
+
+    def answer_questions(self):
+        Fitter(self).work()
+        blocked = [
+            {"namespace": f"{side}-ns", "name": f"{side}-web", "from": NODE, "cause": "load"}
+            | {"rule": "no-target", "reason": self.decisions[f"{side}-huge"].message}
+            for side in SIDES
+        ]
+        plan = {"mode": "enforce", "plannedAt": time.time(), "moves": [], "blocked": blocked}
+        Question.objects.filter(topic="descheduling").update(answer=plan)
+        if Question.objects.filter(answer__isnull=True).exists():
+            raise NoAnswerError("This leader answers no such question.")
+
+    def _schedule(self):
+        for pods in zip(*map(_pods_of, SIDES), strict=True):
+            self.core.add(*pods)
+            self.decisions |= self.core.run(after=20)
+        log, inventory = DecisionLog(), Inventory()
+        for decision in self.decisions.values():
+            log.add(decision)
+        log.write()
+        inventory.collect(self.core.cluster, self.core.now)
+        inventory.write()
+        quotas.publish(self.ask(quotas.observe))
+        gangs.publish(self.ask(gangs.observe), api=None)
+
+    def _add_endings(self, side, other, now):
+        """A pod that preempted the other side's, was preempted by it, and was evicted."""
+        names = {"namespace": f"{side}-ns", "name": f"{side}-gone", "workload": f"{HOSTILE}/{side}"}
+        life = {"node_name": NODE, "bound_at": now - 800, "ended_at": now - 100}
+        pod = Pod.objects.create(uid=f"{side}-gone-uid", cpu_request_milli=500, **names, **life)
+        rival = f"{other}-ns/{other}-gone"
+        preemption = {"node": NODE, "victims": [rival], "budgetViolations": 0, "candidates": 1}
+        add_decision(pod, HOSTILE, decided_at=now - 810, explanation={"preemption": preemption})
+        by = {"pod": rival, "uid": f"{other}-gone-uid", "priority": 9, "victimPriority": 0}
+        add_decision(pod, HOSTILE, outcome="preempted", explanation={"preemptedBy": by})
+        told = {"pod_uid": pod.uid, "decided_at": now - 100, "cause": "load", "reason": HOSTILE}
+        Eviction.objects.create(state="evicted", node_name=NODE, verdict=HOSTILE, **names, **told)
+        move = {"from_node": NODE, "to_node": "n1", "cpu_milli": 1, "memory_bytes": 1}
+        Migration.objects.create(hold_id=side, message=HOSTILE, **move, **names, **told)
+
+    def _report(self, now):
+        refresh_configs([NODE, "n1"])
+        for node in (NODE, "n1"):
+            uids = Pod.objects.filter(node_name=node).values_list("uid", flat=True)
+            pods = {uid: [1] * 600 for uid in uids}
+            ingest(node, make_report(int(now) - 601, [3] * 600, pods=pods), now)
+            body = answer_report(node, {}, "127.0.0.1", True)["config"]["body"]
+            held = NodeConfig.objects.values("epoch", "revision").get(pk=node)
+            held["digest"] = hashlib.sha256(body.encode()).hexdigest()
+            status = {"received": held, "applied": held}
+            answer_report(node, status, "127.0.0.1", True)
+            log = ActivityLog()
+            log.begin(now - 500, Figures(9000, 4000, 5000, 3500, 2), "allowance", "cpuset")
+            part = {
+                "errors": [HOSTILE],
+                "facts": {"kernel": HOSTILE},
+                "activity": {"throttles": list(log.throttles)},
+            }
+            answer_report(node, status | part, "127.0.0.1", True)
