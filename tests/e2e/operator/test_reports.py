@@ -79,7 +79,7 @@ def test_export_a_monthly_report_in_the_console(demo, page):
         shown = float(row.locator("td").first.inner_text().replace(",", ""))
         # The demo goes on reporting between the three requests.
         for exported in (total, report):
-            assert float(exported[f"{measure}CoreHours"]) == pytest.approx(shown, rel=0.01)
+            assert float(exported[f"{measure}CoreHours"]) == pytest.approx(shown, abs=10)
 
 
 def test_the_demo_shows_waiting_advice_a_trend_and_spare_nodes(demo):
