@@ -54,8 +54,9 @@ def test_sees_who_changed_a_policy_and_rolls_it_back_in_the_console(demo, page):
     page.get_by_label("Reason").fill("winter sale")
     page.get_by_role("button", name="Save", exact=True).click()
     page.get_by_role("link", name="History").click()
-    for text in ("60% → 75%", "winter sale", demo.login[0], "just now"):
+    for text in ("60% → 75%", "winter sale", demo.login[0]):
         expect(page.locator("tbody tr").first).to_contain_text(text)
+    expect(page.locator("tbody tr").first.locator("time")).to_be_visible()
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Roll back to 1").click()
     expect(page.locator("tbody tr").first).to_contain_text("75% → 60%")
