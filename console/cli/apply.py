@@ -9,7 +9,7 @@ import click
 from console.cli.errors import BadInput, Failure
 from console.cli.remote import Remote, json_of, server_options
 from console.gitops.inputs import read_inputs
-from console.policies.files import as_manifest
+from console.policies.files import as_yaml
 from scheduling.policy import PolicyError
 
 _DONE = {"create": "created", "update": "changed", "delete": "deleted", "none": "unchanged"}
@@ -45,13 +45,12 @@ def command(
     except PolicyError as error:
         raise BadInput(str(error)) from None
     remote = Remote(**server)
-    manifests = [as_manifest(document) for document, _ in inputs.values()]
     reply = remote.request(
         "POST",
         "apply/",
         params={"dryRun": dry_run or check, "prune": prune, "reason": reason or None},
-        data=json.dumps(manifests, separators=(",", ":"), ensure_ascii=False).encode(),
-        headers={"Content-Type": "application/json"},
+        data=as_yaml(document for document, _ in inputs.values()).encode(),
+        headers={"Content-Type": "application/yaml"},
     )
     outcome = json_of(reply)
     if "results" in outcome:
