@@ -106,7 +106,7 @@ def test_node_charts_cover_zones_draw_the_threshold_and_keep_gaps():
     for start in (now - 1500, now - 61):
         ingest("a", {"start": int(start), "interval": 1, "zones": zones, **samples}, now)
     context = page_client().get("/nodes/a/?window=30m").context
-    assert context["windows"] == ["5m", "10m", "30m", "2h", "18h", "7d"]
+    assert context["windows"] == ["5m", "10m", "30m", "2h", "18h", "24h", "7d"]
     node_cpu, _, zone_cpu, _ = (panel["figure"] for panel in context["panels"])
     assert node_cpu["layout"]["shapes"][0]["y0"] == 60
     for figure, percent in ((node_cpu, 40), (zone_cpu, 80)):
