@@ -47,7 +47,9 @@ def test_apply_a_policy_to_one_pool_in_the_console(demo, page):
     rows = page.get_by_role("region", name="Nodes").locator("tbody tr")
     assert sorted(rows.locator(".badge").all_inner_texts()) == ["Held by rollout", "In force"]
     rows.filter(has_text="In force").get_by_role("link").click()
-    expect(page.locator("#node-documents")).to_contain_text("QoSPolicy media-trial wins for")
+    documents = page.locator("#node-documents tr")
+    expect(documents.filter(has_text="media-trial").first).to_contain_text("In force")
+    expect(documents.filter(has_text="Shadowed").first).to_contain_text("Threshold media wins")
 
     page.goto(rollout_url)
     page.get_by_role("button", name="Widen").click()
