@@ -9,8 +9,6 @@ import hashlib
 import json
 import time
 
-from django.contrib.auth.models import User
-
 from console.accounts.access import SYSTEM, Actor
 from console.accounts.services import create_login, create_token
 from console.agents.desired import refresh_configs
@@ -110,7 +108,8 @@ class World:
             self._add_endings(side, other, now)
         self._report(now)
         Heartbeat.objects.create(identity="a", leading=True, scheduling=True, beat_at=now + 3600)
-        User.objects.create(username=HOSTILE)
+        # The console would refuse this name, and no way of making a login allows a slash.
+        create_login(HOSTILE.partition("</")[0], "viewer")
         staged = {"class": "BE", "namespaces": ["zebra-ns"]}
         save("QoSPolicy", "zebra-qos", staged, rollout_percent=50)
         Pause.objects.create(node_name="n1", started_by=HOSTILE, started_at=now, reason=HOSTILE)

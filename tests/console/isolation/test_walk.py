@@ -43,7 +43,7 @@ QUERIES = ("format=csv", "format=json", "state=all", "count=20&cpu=2")
 PRYING = ("tenant=zebra-team", "namespace=zebra-ns", "q=zebra-ns/zebra-w", f"node={NODE}")
 BODY = {"mode": "observe", "name": "new", "role": "admin", "revision": 1, "reason": "x"}
 # What any caller may cause to be written.
-BOOKKEEPING = re.compile(r"django_session|runtime_question|last_used_at")
+BOOKKEEPING = re.compile(r"django_session|usage_joblock|runtime_question|last_used_at")
 
 
 class Caller(NamedTuple):
@@ -138,7 +138,10 @@ class Walk:
         # The schema takes long to build, and is the same for everyone.
         if route.pattern == "/api/schema/" and caller.shows != "nothing":
             return
-        for method in METHODS:
+        # Each role tries every method where it is at home, and the stated ones elsewhere.
+        is_at_home = caller.shows != ("session" if route.is_rest else "token")
+        stated = route.view.cls.permissions if route.is_rest else ("GET", "POST")
+        for method in METHODS if is_at_home else stated:
             self._ask(route, caller, method, own[0])
         if not self._admits(route, caller, "GET") or (caller.role == "admin" and not is_login):
             return

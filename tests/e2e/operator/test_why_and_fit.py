@@ -17,15 +17,17 @@ def explained(demo, query, is_wanted):
                 return reply.json
         return None
 
-    return eventually(find, 90)
+    return eventually(find, 45)
 
 
 @pytest.fixture(scope="module")
 def why(demo):
     return {
         "pending": explained(demo, "q=thumbnailer&state=pending", lambda why: why["nodes"]),
-        "placed": explained(demo, "q=checkout&state=bound", lambda why: why["nodes"]),
-        "throttled": explained(demo, "q=warehouse-load", lambda why: why["throttles"]),
+        "placed": explained(demo, "q=pricing&state=bound", lambda why: why["nodes"]),
+        "throttled": explained(
+            demo, "namespace=analytics&sort=-name", lambda why: why["throttles"]
+        ),
         "evicted": explained(demo, "q=renderer&state=ended", lambda why: why["eviction"]),
     }
 
@@ -68,6 +70,13 @@ def test_an_operator_finds_a_pod_by_name_and_reads_why(demo, why, page):
 
 
 @pytest.fixture(scope="module")
+def lower_ceiling(demo):
+    """Media requests 79 CPUs, which leaves room for 15 of the 20."""
+    quota = {"min": {"cpu": "100", "memory": "256Gi"}, "max": {"cpu": "110"}}
+    assert demo.api("PATCH", "tenants/media/", {"spec": {"quota": quota}}).status == 200
+
+
+@pytest.fixture(scope="module")
 def tenant_token(demo):
     def of(tenant):
         body = {"name": f"{tenant}-fit", "role": "tenant", "tenant": tenant}
@@ -76,19 +85,19 @@ def tenant_token(demo):
     return of
 
 
-def test_a_tenant_asks_over_rest_whether_20_more_pods_fit(demo, tenant_token):
+def test_a_tenant_asks_over_rest_whether_20_more_pods_fit(demo, lower_ceiling, tenant_token):
     media, shop = tenant_token("media"), tenant_token("shop")
     capped = demo.api("GET", "tenants/media/fit/?count=20&cpu=2", token=media).json
     assert (capped["fits"], capped["limit"]) == (False, "ceiling")
-    assert "tenant media over its cpu ceiling of 120" in capped["message"]
+    assert "tenant media over its cpu ceiling of 110" in capped["message"]
     used = demo.api("GET", "tenants/media/", token=media).json["status"]["used"]["cpu"]
-    assert capped["fitting"] == (120 - used) // 2
+    assert capped["fitting"] == (110 - used) // 2
 
     assert demo.api("GET", "tenants/shop/fit/?count=2&cpu=2", token=shop).json["fits"]
     assert demo.api("GET", "tenants/shop/fit/?count=20&cpu=2", token=media).status == 404
 
 
-def test_a_tenant_asks_in_the_console_whether_20_more_pods_fit(demo, page):
+def test_a_tenant_asks_in_the_console_whether_20_more_pods_fit(demo, lower_ceiling, page):
     body = {"name": "media-fit", "role": "tenant", "tenant": "media"}
     password = demo.api("POST", "users/", body).json["password"]
     log_in(page, demo.url, ("media-fit", password))
@@ -99,4 +108,4 @@ def test_a_tenant_asks_in_the_console_whether_20_more_pods_fit(demo, page):
     page.get_by_role("button", name="Try them").click()
     answer = page.get_by_role("status").filter(has_text="of 20 would fit")
     expect(answer).to_contain_text("A quota's ceiling stops the next one")
-    expect(answer).to_contain_text("cpu ceiling of 120")
+    expect(answer).to_contain_text("cpu ceiling of 110")
