@@ -42,8 +42,10 @@ PUBLIC = {
 QUERIES = ("format=csv", "format=json", "state=all", "count=20&cpu=2")
 PRYING = ("tenant=zebra-team", "namespace=zebra-ns", "q=zebra-ns/zebra-w", f"node={NODE}")
 BODY = {"mode": "observe", "name": "new", "role": "admin", "revision": 1, "reason": "x"}
-# What any caller may cause to be written.
-BOOKKEEPING = re.compile(r"django_session|usage_joblock|runtime_question|last_used_at")
+# What any caller may cause to be written. Reading a report folds the samples that wait.
+BOOKKEEPING = re.compile(
+    r"django_session|usage_(joblock|usageday|podbatch)|runtime_question|last_used_at"
+)
 
 
 class Caller(NamedTuple):
