@@ -1,6 +1,7 @@
 """The CustomResourceDefinitions, derived from the policy kinds. Imports no Django."""
 
 import json
+import re
 from functools import reduce
 from itertools import pairwise
 
@@ -91,7 +92,11 @@ def _as_written(schema: Raw) -> Raw:
         if schema.get("nullable"):
             result["description"] += " null turns it off."
     if "enum" in schema:
-        result["enum"] = [*schema["enum"], None]
+        # The API server refuses null under any enum, and kubectl may refuse an enum that lists it.
+        choices = result.pop("enum")
+        result["pattern"] = f"^({'|'.join(map(re.escape, choices))})$"
+        listed = f"{result.get('description', '')} One of: {', '.join(choices)}."
+        result["description"] = listed.lstrip()
     if "properties" in schema:
         result["properties"] = {k: _as_written(v) for k, v in schema["properties"].items()}
     if "properties" in schema or "type" not in schema:

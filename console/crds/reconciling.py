@@ -11,6 +11,7 @@ from console.crds.mirror import Snapshot
 from console.crds.models import Origin
 from console.crds.objects import Refusal
 from console.policies.errors import ConflictError
+from console.policies.files import check_unmasked
 from console.policies.models import Document, Source
 from console.policies.services import apply_documents, delete_document, save_document
 from console.policies.writing import MAX_REASON_CHARACTERS, announce, locked
@@ -123,6 +124,7 @@ def _hand_to_console(kind: str, name: str) -> None:
 
 def _own_faults(document: PolicyDocument) -> Refusal | None:
     try:
+        check_unmasked(document.spec)
         built = document.build()
     except PolicyError as error:
         return Refusal.of_spec("Invalid", error.errors)

@@ -1,6 +1,6 @@
 """REST routes that take and give policy files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from django.http import HttpResponse
@@ -24,23 +24,26 @@ from console.policies.errors import ArgumentError, ConflictError
 from console.policies.files import MAX_FILE_BYTES, parse_documents
 from console.policies.models import Document
 from console.policies.visibility import shown_spec
-from scheduling.policy import KINDS, PolicyError
+from scheduling.policy import KINDS, PolicyDocument, PolicyError
 
 # Replies end up in CI logs, so their diffs hide what a viewer may not see.
 _LOG_READER = Actor("", "viewer")
 _TEXT = {"type": "string"}
 _NUMBER = {"type": "integer"}
 _IDENTITY = {"kind": _TEXT, "name": _TEXT, "revision": _NUMBER, "source": _TEXT}
-_OUTCOME = object_of(
-    dryRun={"type": "boolean"},
-    counts=object_of(create=_NUMBER, update=_NUMBER, delete=_NUMBER, none=_NUMBER),
-    results={
+OUTCOME_FIELDS: dict[str, Any] = {
+    "dryRun": {"type": "boolean"},
+    "counts": object_of(create=_NUMBER, update=_NUMBER, delete=_NUMBER, none=_NUMBER),
+    "results": {
         "type": "array",
         "items": object_of(**_IDENTITY, action=_TEXT, diff=DIFF, warning=_TEXT),
     },
-    onlyHere={"type": "array", "items": object_of(**_IDENTITY)},
-    effects=object_of() | {"nullable": True},
-    fingerprint=_TEXT,
+    "onlyHere": {"type": "array", "items": object_of(**_IDENTITY)},
+    "effects": object_of() | {"nullable": True},
+    "fingerprint": _TEXT,
+}
+IF_MATCH = OpenApiParameter(
+    "If-Match", str, OpenApiParameter.HEADER, description="A dry run's fingerprint."
 )
 
 
@@ -59,47 +62,30 @@ class _FileParser(BaseParser):
         return {"content": content}
 
 
-class ApplyView(PolicyView):
-    permissions = {"POST": Permission.EDIT_POLICY}
-    parser_classes: Any = [_FileParser]
-    parameters = ("dryRun", "prune", "reason")
+class SetView(PolicyView):
+    """A route that saves a set of documents, all or none."""
 
-    @extend_schema(
-        request={"application/yaml": _TEXT, "application/json": object_of()},
-        parameters=[
-            OpenApiParameter("dryRun", bool, description="Save nothing, and return the drift."),
-            OpenApiParameter("prune", bool, description="Delete the documents not given."),
-            REASON,
-            OpenApiParameter(
-                "If-Match", str, OpenApiParameter.HEADER, description="A dry run's fingerprint."
-            ),
-        ],
-        responses={
-            200: _OUTCOME,
-            400: OpenApiResponse(description="A document is not valid, alone or with the others."),
-            409: OpenApiResponse(description="A document is in use, or is the cluster's."),
-            412: OpenApiResponse(description="Policies have changed since the dry run."),
-            413: OpenApiResponse(description="The body is larger than 1 MiB."),
-        },
-    )
-    def post(self, request: Request) -> Response:
-        """Save the documents of a YAML or JSON file, all or none."""
+    permissions = {"POST": Permission.EDIT_POLICY}
+
+    def handle_exception(self, exc: Exception) -> Response:
+        if isinstance(exc, PolicyError) and not isinstance(exc, ArgumentError):
+            # Its text names the file and the document, which faults by field would lose.
+            exc = ParseError(str(exc))
+        return super().handle_exception(exc)
+
+    def apply(
+        self, documents: Sequence[PolicyDocument], /, *, prune: bool, reason: Any, **more_reply: Any
+    ) -> Response:
         run = services.drift_of if self.dry_run else services.apply
-        expected = request.headers.get("If-Match", "*").removeprefix("W/").strip(' "')
-        body: Any = request.data
-        try:
-            outcome = run(
-                self.actor,
-                parse_documents(body.get("content", b""), "The body"),
-                prune=self.flag("prune"),
-                reason=request.query_params.get("reason", ""),
-                expected_fingerprint=None if expected == "*" else expected,
-            )
-        except ArgumentError:
-            raise
-        except PolicyError as error:
-            raise ParseError(str(error)) from None
-        reply = {
+        expected = self.request.headers.get("If-Match", "*").removeprefix("W/").strip(' "')
+        outcome = run(
+            self.actor,
+            documents,
+            prune=prune,
+            reason=reason,
+            expected_fingerprint=None if expected == "*" else expected,
+        )
+        reply = more_reply | {
             "dryRun": self.dry_run,
             "counts": outcome.counts,
             "results": [_result_json(each) for each in outcome.results],
@@ -111,6 +97,36 @@ class ApplyView(PolicyView):
             return Response(reply)
         status = 409 if isinstance(outcome.refusal, ConflictError) else 400
         return Response({"detail": str(outcome.refusal), **reply}, status)
+
+
+class ApplyView(SetView):
+    parser_classes: Any = [_FileParser]
+    parameters = ("dryRun", "prune", "reason")
+
+    @extend_schema(
+        request={"application/yaml": _TEXT, "application/json": object_of()},
+        parameters=[
+            OpenApiParameter("dryRun", bool, description="Save nothing, and return the drift."),
+            OpenApiParameter("prune", bool, description="Delete the documents not given."),
+            REASON,
+            IF_MATCH,
+        ],
+        responses={
+            200: object_of(**OUTCOME_FIELDS),
+            400: OpenApiResponse(description="A document is not valid, alone or with the others."),
+            409: OpenApiResponse(description="A document is in use, or is the cluster's."),
+            412: OpenApiResponse(description="Policies have changed since the dry run."),
+            413: OpenApiResponse(description="The body is larger than 1 MiB."),
+        },
+    )
+    def post(self, request: Request) -> Response:
+        """Save the documents of a YAML or JSON file, all or none."""
+        body: Any = request.data
+        return self.apply(
+            parse_documents(body.get("content", b""), "The body"),
+            prune=self.flag("prune"),
+            reason=request.query_params.get("reason", ""),
+        )
 
 
 class ExportView(ApiView):

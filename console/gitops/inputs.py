@@ -57,5 +57,6 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
     for path in paths:
         if path.is_dir():
             yield from _files_under(path, visited)
-        elif path.suffix.lower() in _SUFFIXES:
+        elif path.suffix.lower() in _SUFFIXES or not path.exists():
+            # A broken link may have led to a folder of documents, so reading it must fail.
             yield path

@@ -1,6 +1,5 @@
 """Policies as files: all of them out, and a set of them compared or put in."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +8,8 @@ from typing import Any
 from console.accounts.access import Actor, Permission
 from console.policies.applying import Applied, apply_documents, compare, fingerprint
 from console.policies.errors import ArgumentError, ConflictError
-from console.policies.files import spec_error
 from console.policies.models import Document
-from console.policies.visibility import HIDDEN, shown_spec
+from console.policies.visibility import shown_spec
 from console.previews.service import Change, preview_of
 from scheduling.policy import KINDS, PolicyDocument, PolicyError
 
@@ -52,7 +50,6 @@ def drift_of(
 ) -> Outcome:
     """What `apply` would do. Differences that it would refuse are listed too."""
     actor.require(Permission.EDIT_POLICY)
-    _refuse_hidden(documents)
     # Read first: a save that lands during the comparison must make it out of date.
     seen = fingerprint()
     try:
@@ -73,17 +70,8 @@ def drift_of(
 
 
 def apply(actor: Actor, documents: Sequence[PolicyDocument], **options: Any) -> Outcome:
-    _refuse_hidden(documents)
     results = apply_documents(actor=actor, documents=documents, **options)
     return Outcome(results, _not_among(results), fingerprint())
-
-
-def _refuse_hidden(documents: Sequence[PolicyDocument]) -> None:
-    """A viewer's export would replace the real credentials with their mask."""
-    for each in documents:
-        if HIDDEN in json.dumps(each.spec):
-            fault = f"holds {HIDDEN} in place of a credential; export it again as an operator"
-            raise spec_error({"": [fault]}, f"{each.kind} {each.name}")
 
 
 def _in_order() -> list[Document]:

@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 
 from console.accounts.access import Actor, Permission, actor_of, page_requires
 from console.gitops import services
+from console.policies.applying import Applied
 from console.policies.errors import REFUSALS
 from console.policies.files import MAX_FILE_BYTES, as_yaml, parse_documents
 from console.policies.models import Document, Source
@@ -46,7 +47,8 @@ def gitops(request: HttpRequest) -> HttpResponse:
         drift = services.drift_of(actor, documents, prune=prune)
     except PolicyError as error:
         return _page(request, 400, text=text, error=str(error), **context)
-    context |= {"text": text, "drift": drift, **_rows_of(drift)}
+    kept = [(KINDS[each.kind], each) for each in drift.only_here]
+    context |= {"text": text, "drift": drift, "rows": rows_of(drift.changed), "kept": kept}
     return _page(request, 409 if "not_applied" in context else 200, **context)
 
 
@@ -71,12 +73,13 @@ def _apply(request: HttpRequest, documents: list[PolicyDocument], **options: Any
     return redirect("gitops")
 
 
-def _rows_of(drift: services.Outcome) -> dict[str, Any]:
+def rows_of(results: list[Applied]) -> list[tuple[Any, ...]]:
+    """Each result with its kind before it, and its changed settings after."""
     rows = []
-    for each in drift.changed:
+    for each in results:
         kind = KINDS[each.document.kind]
         rows.append((kind, each, change_rows(kind, each.previous_spec or {}, each.document.spec)))
-    return {"rows": rows, "kept": [(KINDS[each.kind], each) for each in drift.only_here]}
+    return rows
 
 
 def _page(request: HttpRequest, status: int = 200, **context: Any) -> HttpResponse:

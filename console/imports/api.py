@@ -3,22 +3,15 @@
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
-from rest_framework.exceptions import ParseError, ValidationError
+from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from console.accounts.access import Permission
 from console.api.schema import object_of
-from console.gitops import services
+from console.gitops.api import IF_MATCH, OUTCOME_FIELDS, SetView
 from console.imports.conversion import convert
 from console.imports.reading import MAX_TOTAL_BYTES, File
-from console.policies.api_base import PolicyView
-from console.policies.api_routes import DIFF
-from console.policies.applying import Applied
-from console.policies.changes import diff_json
-from console.policies.errors import ArgumentError, ConflictError
 from console.policies.files import as_manifest
-from scheduling.policy import KINDS, PolicyError
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
@@ -30,18 +23,14 @@ _KEY = object_of(
     implied={"type": "boolean"},
 )
 _REPLY = object_of(
-    dryRun={"type": "boolean"},
-    results={"type": "array", "items": object_of(kind=_TEXT, name=_TEXT, action=_TEXT, diff=DIFF)},
-    effects=object_of() | {"nullable": True},
-    fingerprint=_TEXT,
+    **OUTCOME_FIELDS,
     documents={"type": "array", "items": object_of()},
     keys={"type": "array", "items": _KEY},
     notes=_TEXTS,
 )
 
 
-class ImportView(PolicyView):
-    permissions = {"POST": Permission.EDIT_POLICY}
+class ImportView(SetView):
     # JSON's escapes make the files longer.
     max_body_bytes = 2 * MAX_TOTAL_BYTES
 
@@ -51,12 +40,7 @@ class ImportView(PolicyView):
                 "files", files={"type": "array", "items": _FILE}, reason=_TEXT
             )
         },
-        parameters=[
-            OpenApiParameter("dryRun", bool, description="Save nothing."),
-            OpenApiParameter(
-                "If-Match", str, OpenApiParameter.HEADER, description="A dry run's fingerprint."
-            ),
-        ],
+        parameters=[OpenApiParameter("dryRun", bool, description="Save nothing."), IF_MATCH],
         responses={
             200: _REPLY,
             400: OpenApiResponse(description="A file cannot be read, or clashes with a policy."),
@@ -66,41 +50,16 @@ class ImportView(PolicyView):
     )
     def post(self, request: Request) -> Response:
         """Turn a peer's configuration into policy documents, and save all or none."""
-        run = services.drift_of if self.dry_run else services.apply
         body = self.body(required=["files"], optional=["reason"])
-        expected = request.headers.get("If-Match", "*").removeprefix("W/").strip(' "')
-        try:
-            conversion = convert(_files_of(body["files"]))
-            outcome = run(
-                self.actor,
-                conversion.documents,
-                prune=False,
-                reason=body.get("reason", ""),
-                expected_fingerprint=None if expected == "*" else expected,
-            )
-        except ArgumentError:
-            raise
-        except PolicyError as error:
-            raise ParseError(str(error)) from None
-        reply = {
-            "dryRun": self.dry_run,
-            "documents": [as_manifest(each) for each in conversion.documents],
-            "keys": [each._asdict() for each in conversion.findings],
-            "notes": conversion.notes,
-            "results": [_result_json(each) for each in outcome.results],
-            "effects": outcome.effects,
-            "fingerprint": outcome.fingerprint,
-        }
-        if outcome.refusal is None:
-            return Response(reply)
-        status = 409 if isinstance(outcome.refusal, ConflictError) else 400
-        return Response({"detail": str(outcome.refusal), **reply}, status)
-
-
-def _result_json(result: Applied) -> dict[str, Any]:
-    document = result.document
-    diff = diff_json(KINDS[document.kind], result.previous_spec, document.spec)
-    return {"kind": document.kind, "name": document.name, "action": result.action, "diff": diff}
+        conversion = convert(_files_of(body["files"]))
+        return self.apply(
+            conversion.documents,
+            prune=False,
+            reason=body.get("reason", ""),
+            documents=[as_manifest(each) for each in conversion.documents],
+            keys=[each._asdict() for each in conversion.findings],
+            notes=conversion.notes,
+        )
 
 
 def _files_of(raw: Any) -> list[File]:

@@ -9,13 +9,13 @@ from django.shortcuts import redirect, render
 
 from console.accounts.access import Permission, actor_of, page_requires
 from console.gitops import services
+from console.gitops.views import rows_of
 from console.imports.conversion import convert
 from console.imports.keys import Outcome
 from console.imports.reading import MAX_FILES, File
 from console.policies.errors import REFUSALS
 from console.policies.files import MAX_FILE_BYTES, as_yaml, parse_documents
-from console.policies.presentation import change_rows
-from scheduling.policy import KINDS, PolicyDocument, PolicyError
+from scheduling.policy import PolicyDocument, PolicyError
 
 _EXAMPLE = Path(__file__).with_name("example.yaml")
 _MAX_ROWS = 2000
@@ -72,10 +72,7 @@ def _comparison(request: HttpRequest, documents: list[PolicyDocument]) -> dict[s
     if not documents:
         return {}
     drift = services.drift_of(actor_of(request), documents, prune=False)
-    rows = []
-    for each in drift.results:
-        kind = KINDS[each.document.kind]
-        rows.append((kind, each, change_rows(kind, each.previous_spec or {}, each.document.spec)))
+    rows = rows_of(drift.results)
     reason = request.POST.get("reason", "Imported from another scheduler")
     return {"drift": drift, "rows": rows, "yaml": as_yaml(documents), "reason": reason}
 

@@ -89,8 +89,8 @@ def compare(
 
 
 def fingerprint() -> str:
-    """Changes whenever a document does."""
-    revisions = sorted(Document.objects.live().values_list("kind", "name", "revision"))
+    """Changes whenever a document does, or its source, which decides whether it is pruned."""
+    revisions = sorted(Document.objects.live().values_list("kind", "name", "revision", "source"))
     return hashlib.sha256(repr(revisions).encode()).hexdigest()[:32]
 
 

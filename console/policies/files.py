@@ -15,6 +15,8 @@ from scheduling.policy.names import check_name
 
 API_VERSION = "loadline.dev/v1"
 MAX_FILE_BYTES = 1 << 20
+# Stands in a spec for what its reader may not see.
+HIDDEN = "(hidden)"
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 # Kubernetes' own. All but the name are the cluster's business, and are not kept.
 _METADATA_FIELDS = frozenset(
@@ -100,12 +102,20 @@ def check_document(document: PolicyDocument, source: str = "") -> None:
     except ValueError as error:
         raise PolicyError({"metadata.name": [str(error)]}, subject) from None
     try:
+        check_unmasked(document.spec)
         document.build()
     except PolicyError as error:
         raise spec_error(error.errors, subject) from None
     if not _is_json(document.spec):
         fault = "holds what JSON cannot, such as a key that is not text; put it in quotes"
         raise spec_error({"": [fault]}, subject)
+
+
+def check_unmasked(spec: Any) -> None:
+    """A viewer's copy of a spec would replace the real credentials with their mask."""
+    if HIDDEN in repr(spec):
+        fault = f"holds {HIDDEN} in place of a credential; export it again as an operator"
+        raise PolicyError({"": [fault]})
 
 
 def spec_error(errors: dict[str, list[str]], source: str) -> PolicyError:

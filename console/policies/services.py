@@ -14,6 +14,7 @@ from console.audit.services import record
 from console.policies import writing
 from console.policies.applying import Applied, apply_documents
 from console.policies.errors import ArgumentError, ConflictError, StaleRevisionError
+from console.policies.files import check_unmasked
 from console.policies.models import Document, PolicyState, Source
 from console.policies.store import saved_policies
 from console.rollouts.models import KIND as STAGED_KIND
@@ -60,6 +61,7 @@ def save_document(
     _check_name(name)
     writing.check_reason(reason)
     _check_rollout(kind, rollout_percent)
+    check_unmasked(spec)
     with writing.locked():
         document = Document.objects.live().filter(kind=kind, name=name).first()
         if document and create_only:

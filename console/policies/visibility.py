@@ -7,12 +7,12 @@ from typing import Any
 from django.http import Http404
 
 from console.accounts.access import Actor, Permission
+from console.policies.files import HIDDEN
 from console.policies.models import Document, DocumentQuerySet
 from console.policies.services import get_document
 from scheduling.policy import Kind
 from scheduling.policy.errors import shown
 
-HIDDEN = "(hidden)"
 # All of the login, since a token may stand in either half of it.
 _URL_LOGIN = re.compile(r"(?<=://)[^/?#\s]*@")
 

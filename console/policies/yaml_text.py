@@ -37,6 +37,7 @@ class StrictLoader(yaml.SafeLoader):
             self._value_count += 1
             self._sizes[id(node)] = self._value_count - count_before
             _check_keys(node)
+            _join_surrogates(node)
         elif node is not None and node.end_mark is None:
             raise _fault("an alias refers to itself", event.start_mark)
         else:
@@ -71,6 +72,15 @@ def _check_keys(node: Any) -> None:
                 if key.value in seen:
                     raise _fault(f"{shown(key.value)} is given twice; keep one", key.start_mark)
                 seen.add(key.value)
+
+
+def _join_surrogates(node: Any) -> None:
+    """JSON escapes an emoji as two halves, which PyYAML keeps apart and UTF-8 cannot hold."""
+    if isinstance(node, yaml.ScalarNode) and not node.value.isascii():
+        try:
+            node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeError:
+            raise _fault("holds a broken Unicode character; remove it", node.start_mark) from None
 
 
 class _Dumper(yaml.SafeDumper):

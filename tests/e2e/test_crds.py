@@ -1,12 +1,13 @@
 """Policies as custom resources, with a real API server and a real kubectl."""
 
+import json
 import subprocess
 from contextlib import closing
 
 import pytest
 import yaml
 
-from console.crds.installing import install_definitions
+from console.crds.installing import install_definitions, is_served
 from console.crds.names import CRD_KINDS, DEFINITIONS, collection_path, definition_name
 from console.kube.api import KubeApi
 from console.kube.credentials import Credentials
@@ -95,9 +96,19 @@ def test_an_object_takes_over_a_name_and_is_read_only_in_the_console(plane, load
 @pytest.mark.parametrize("flag", ["--server-side=false", "--server-side=true"])
 def test_null_turns_a_limit_off_through_kubectl_apply(plane, loadline, kubectl, flag):
     name = flag.rpartition("=")[2] + "-null"
-    for spec in ({"cpu": None}, {"cpu": 50}, {"cpu": None}, {}, {"cpu": None}):
+    off, nested = {"cpu": None}, {"evict": {"memory": None}}
+    for spec in (off, {"cpu": 50}, off, {}, off, nested):
         apply(kubectl, item("Threshold", name, spec), flags=[flag])
         eventually(lambda s=spec: (document(loadline, f"thresholds/{name}") or {}).get("spec") == s)
+
+
+def test_a_choice_may_be_null_but_not_unknown(plane, loadline, kubectl):
+    plane.create(item("QoSPolicy", "bandless", {"band": None}))
+    status(plane, "QoSPolicy", "bandless")
+    assert document(loadline, "qos-policies/bandless")["spec"] == {"band": None}
+    refusal = apply(kubectl, item("QoSPolicy", "bandless", {"band": "product"}), fails=True)
+    assert "spec.band" in refusal
+    assert "prod|mid|batch|free" in refusal
 
 
 def test_an_invalid_object_says_why_and_leaves_the_last_good_revision(plane, loadline, kubectl):
@@ -165,7 +176,8 @@ def test_an_export_applied_by_kubectl_keeps_every_spec(plane, loadline, kubectl)
         assert loadline.api("PUT", f"{plural}/exported/", {"spec": spec}).status == 201
     exported = command("export", "--server", loadline.url, LOADLINE_TOKEN=loadline.token)
     kubectl("apply", "-f", "-", input=exported)
-    kubectl("wait", "--for=condition=Ready", "loadline", "--all")
+    for each in yaml.safe_load_all(exported):
+        status(plane, each["kind"], each["metadata"]["name"])
 
     for plural, spec in specs.items():
         stored = document(loadline, f"{plural}/exported")
@@ -244,8 +256,12 @@ def test_an_account_with_few_rights_schedules_and_is_told_what_it_lacks(
         plane.create(kube.node("more-room"), kube.pod("placed"))
         plane.wait_for_binding("placed")
 
-        kubectl("apply", "--server-side", "-f", "-", input=command("crds"))
-        kubectl("wait", "--for=condition=Established", "crd", "--all")
+        # kubectl checks a List itself, against the OpenAPI schema, as Helm does a chart.
+        printed = command("crds")
+        listed = {"apiVersion": "v1", "kind": "List", "items": list(yaml.safe_load_all(printed))}
+        kubectl("create", "--dry-run=server", "-f", "-", input=json.dumps(listed))
+        kubectl("apply", "-f", "-", input=printed)
+        eventually(lambda: all(map(is_served, plane.items(DEFINITIONS))))
         plane.create(item("Threshold", "late", {"cpu": 30}))
         assert status(plane, "Threshold", "late")["revision"] == 1
 

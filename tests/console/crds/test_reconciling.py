@@ -67,6 +67,8 @@ def test_an_object_that_joins_a_rollout_is_not_called_in_force():
     outcome = sync("QoSPolicy", {"web": {"priority": 2}})
     assert outcome.revisions["QoSPolicy", "web"] == 1
     assert "revision 3 joined a rollout to 10%" in str(outcome.refusals["QoSPolicy", "web"].errors)
+    back = sync("QoSPolicy", {"web": {}})
+    assert (back.refusals, back.revisions["QoSPolicy", "web"]) == ({}, 4)
 
 
 def test_the_author_is_the_last_manager_of_the_spec():
@@ -91,3 +93,13 @@ def test_every_field_of_a_spec_is_described_and_has_no_default():
         spec = schema["properties"]["spec"]
         assert "'default':" not in str(spec)
         assert all(len(each["description"]) > 3 for each in spec["properties"].values())
+
+
+def test_a_viewers_export_does_not_replace_a_credential_with_its_mask():
+    def profile(login):
+        return {"p": {"extenders": [{"urlPrefix": f"https://{login}@gpu", "filterVerb": "f"}]}}
+
+    sync("SchedulerProfile", profile("ops:secret"))
+    outcome = sync("SchedulerProfile", profile("(hidden)"))
+    assert outcome.refusals["SchedulerProfile", "p"].reason == "Invalid"
+    assert Document.objects.live().get(name="p").spec == profile("ops:secret")["p"]

@@ -3,6 +3,8 @@ import yaml
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from console.accounts.access import SYSTEM
+from console.crds.mirror import Snapshot
+from console.crds.reconciling import reconcile
 from console.policies.files import as_yaml
 from console.policies.models import Document, Revision
 from console.policies.services import apply_documents, get_document, save_document
@@ -215,3 +217,19 @@ def test_a_change_on_top_of_a_rollout_says_that_it_is_staged(api):
     reply = post(api, [PolicyDocument("QoSPolicy", "web", {"priority": 1})])
     assert "Only 10% of the nodes" in reply.json()["results"][0]["warning"]
     assert api.get("/api/v1/qos-policies/web/").json()["status"]["rollout"]["revision"] == 2
+
+
+def test_a_viewers_copy_of_a_document_cannot_be_put_back(api):
+    save_document(actor=SYSTEM, kind="SchedulerProfile", name="p", spec={"extenders": [EXTENDER]})
+    masked = api_client("viewer").get("/api/v1/profiles/p/").json()
+    reply = api.put("/api/v1/profiles/p/", masked)
+    assert (reply.status_code, "in place of a credential" in reply.text) == (400, True)
+    assert get_document("SchedulerProfile", "p").revision == 1
+
+
+def test_a_document_that_lost_its_crd_since_the_dry_run_is_not_pruned(api):
+    save_document(actor=SYSTEM, kind="Tenant", name="git", spec={}, source="cluster")
+    seen = post(api, [tenant("a")], "prune=true&dryRun=true").json()["fingerprint"]
+    reconcile({"Tenant": Snapshot(None, {})}, lambda _: None)
+    assert post(api, [tenant("a")], "prune=true", HTTP_IF_MATCH=seen).status_code == 412
+    assert "git" in names()

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from console.cli import apply, export
 from console.gitops.inputs import read_inputs
-from console.policies.files import parse_documents
+from console.policies.files import objects_in, parse_documents
 from scheduling.policy import PolicyError
 from tests.console.gitops.test_apply import BOMB
 from tests.support.programs import require_program
@@ -63,6 +63,13 @@ def test_a_folder_is_read_at_any_depth_and_through_links(tmp_path):
     assert list(found) == ["Threshold a", "Threshold b", "Threshold c"]
 
 
+def test_a_broken_link_is_not_passed_over(tmp_path):
+    (tmp_path / "a.yaml").write_text(threshold())
+    (tmp_path / "team").symlink_to(tmp_path / "not-checked-out")
+    with pytest.raises(PolicyError, match="team: cannot be read"):
+        read_inputs([str(tmp_path)])
+
+
 @pytest.mark.parametrize(
     ("files", "fault"),
     [
@@ -95,6 +102,12 @@ def test_bad_input_is_refused_before_anything_is_sent(tmp_path, files, fault):
 def test_what_yaml_would_misread_is_refused(text, fault):
     with pytest.raises(PolicyError, match=fault):
         parse_documents(text.encode(), "file")
+
+
+def test_json_escapes_make_whole_characters():
+    assert objects_in(rb'["\ud83d\ude00"]', "f") == ["😀"]
+    with pytest.raises(PolicyError, match="line 1: holds a broken Unicode character"):
+        objects_in(rb'["\ud83d"]', "f")
 
 
 def test_an_exponent_is_a_number_as_in_json():

@@ -91,3 +91,13 @@ def test_rest_refuses_viewers_and_malformed_bodies():
     assert api_client("viewer").post(ROUTE, body(*KOORDINATOR)).status_code == 403
     assert page_client("viewer").get("/import/").status_code == 403
     assert "files" in api_client().post(ROUTE, {"files": ["text"]}).json()
+
+
+@pytest.mark.django_db
+def test_an_import_on_top_of_a_rollout_says_that_it_is_staged():
+    policy = {"actor": SYSTEM, "kind": "QoSPolicy", "name": "koordinator-ls"}
+    save_document(**policy, spec={}, rollout_percent=10)
+    assert (
+        "Only 10% of the nodes" in api_client().post(f"{ROUTE}?dryRun=1", body(*KOORDINATOR)).text
+    )
+    assert "Only 10%" in page_client().post("/import/", {"text": KOORDINATOR[0].read_text()}).text
