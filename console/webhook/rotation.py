@@ -9,6 +9,7 @@ import time
 from django.db import transaction
 
 from console.accounts.access import Actor, Permission
+from console.audit.services import record
 from console.webhook import certificates
 from console.webhook.models import Authority, Registration
 
@@ -63,6 +64,7 @@ def rotate(*, actor: Actor) -> None:
             "an old one goes an hour after it was replaced."
         )
     certificates.new_authority(now).save()
+    record(actor, "webhook.rotated", "Webhook", "A new certificate authority")
 
 
 def _trusted_seconds(authority: Authority, now: float) -> float:

@@ -152,6 +152,7 @@ def test_who_sees_the_state_and_who_rotates(settings):
     state = admin.get("/api/v1/webhook/").json()
     assert [each["use"] for each in state["authorities"]] == ["next", "signing"]
     assert [admin.post("/api/v1/webhook/rotate/").status_code for _ in "1234"] == [202] * 3 + [409]
+    assert admin.get("/api/v1/audit/?action=webhook.rotated").json()["count"] == 4
 
 
 @pytest.mark.parametrize(
