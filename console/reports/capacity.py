@@ -36,16 +36,18 @@ def capacity_report(name: str, period: Period, now: float, workload_limit: int) 
     fold_small_backlog(now)
     start, end, _ = period
     ownership = Ownership()
-    spans = ownership.spans(name, start, end)
+    since = ownership.taken_at(name)
+    spans = ownership.spans(name, max(start, since), end)
     owned = {key: list(each) for key, each in groupby(spans, lambda span: span.namespace)}
     holdings = Holdings(list(owned), start, end)
     uses = read_use([Scope(spans), *map(Scope, owned.values())], start, end)
-    timeline = Timeline(holdings.within(spans), ownership.guarantee(name), next(uses), start, end)
+    guarantee = ownership.guarantee(name, since)
+    timeline = Timeline(holdings.within(spans), guarantee, next(uses), start, end)
     workloads = sorted(_workloads(holdings, owned), key=_largest_first)
     return {
         "tenant": name,
         "namespaces": list(owned),
-        **outline(timeline, period, ownership.ceiling(name), "ceiling"),
+        **outline(timeline, period, ownership.ceiling(name, since), "ceiling"),
         "byNamespace": [
             {"namespace": key, **timeline.share(holdings.within(each), use, _seconds(each))}
             for (key, each), use in zip(owned.items(), uses, strict=True)

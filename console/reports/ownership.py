@@ -51,14 +51,20 @@ class Ownership:
     def __init__(self) -> None:
         self._versions: dict[str, list[_Version]] = defaultdict(list)
         revisions = Revision.objects.filter(document__kind="Tenant").order_by("document", "number")
-        fields = ("document__name", "document__deleted_at", "created_at", "spec_json")
-        for name, deleted_at, start, spec_json in revisions.values_list(*fields):
+        fields = ("document", "document__name", "document__deleted_at", "created_at", "spec_json")
+        self._taken_at: dict[str, float] = {}
+        last_document = None
+        for document, name, deleted_at, start, spec_json in revisions.values_list(*fields):
+            tenant = _tenant(name, spec_json)
             if versions := self._versions[name]:
                 # Web processes' clocks may differ, but revisions took effect in their order.
                 start = max(start, versions[-1].start)
                 versions[-1] = versions[-1]._replace(end=min(start, versions[-1].end))
+                if document != last_document and not _restores(tenant, versions[-1].tenant):
+                    self._taken_at[name] = start
             end = math.inf if deleted_at is None else max(start, deleted_at)
-            versions.append(_Version(start, end, _tenant(name, spec_json)))
+            versions.append(_Version(start, end, tenant))
+            last_document = document
         self._own: dict[str, list[Span]] = defaultdict(list)
         self._children: dict[str | None, list[_Version]] = defaultdict(list)
         claimed: set[str] = set()
@@ -81,6 +87,10 @@ class Ownership:
                 found.append((then or versions[:1])[-1].tenant)
         return found
 
+    def taken_at(self, name: str) -> float:
+        """What came before belongs to another tenant of that name, which was deleted."""
+        return self._taken_at.get(name, -math.inf)
+
     def spans(self, name: str, start: float, end: float) -> list[Span]:
         """When, within a period, each namespace was this tenant's or that of one under it."""
         merged: list[Span] = []
@@ -91,16 +101,16 @@ class Ownership:
                 merged.append(span)
         return merged
 
-    def guarantee(self, name: str) -> Steps:
-        return self._quota(name, "quota_min", 0)
+    def guarantee(self, name: str, since: float = -math.inf) -> Steps:
+        return self._quota(name, since, "quota_min", 0)
 
-    def ceiling(self, name: str) -> Steps:
-        return self._quota(name, "quota_max", math.nan)
+    def ceiling(self, name: str, since: float) -> Steps:
+        return self._quota(name, since, "quota_max", math.nan)
 
-    def _quota(self, name: str, field: str, unset: float) -> Steps:
+    def _quota(self, name: str, since: float, field: str, unset: float) -> Steps:
         rows: list[tuple[float, ...]] = []
         for start, end, tenant in self._versions.get(name, ()):
-            quota = dict(getattr(tenant, field))
+            quota = dict(getattr(tenant, field)) if start >= since else {}
             rows += [(start, *(quota.get(r, unset) for r in RESOURCES)), (end, unset, unset)]
         return Steps.of(rows, unset)
 
@@ -112,6 +122,10 @@ class Ownership:
                 yield Span(span.namespace, max(start, span.start), min(end, span.end))
         for since, until, child in self._children.get(name, ()):
             yield from self._walk(child.name, max(start, since), min(end, until), (*above, name))
+
+
+def _restores(new: Tenant, deleted: Tenant) -> bool:
+    return bool(deleted.namespaces) and set(deleted.namespaces) <= set(new.namespaces)
 
 
 @lru_cache(maxsize=8192)

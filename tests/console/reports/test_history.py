@@ -8,8 +8,8 @@ import pytest
 from console.accounts.access import SYSTEM
 from console.decisions.models import Decision, Pod
 from console.evictions.models import Eviction
-from console.policies.models import Revision
-from console.policies.services import save_document
+from console.policies.models import Document, Revision
+from console.policies.services import delete_document, save_document
 from console.reports.cluster import record_size
 from console.reports.figures import FIGURES
 from console.reports.models import HoldingDay
@@ -86,6 +86,24 @@ def test_a_namespace_and_a_guarantee_count_as_they_were():
     assert [shop[key] for key in keys] == pytest.approx([4 * hours, 2 * hours, hours, 24 - hours])
     assert [bank[key] for key in keys] == [48, 24, 48, 0]
     assert ("bank" in str(shop), len(shop["notes"])) == (False, 1)
+
+
+@pytest.mark.parametrize(
+    ("namespaces", "requested", "guaranteed"), [(["fresh"], 0, 0), (["fresh", "secret"], 18, 18)]
+)
+def test_a_deleted_tenants_past_goes_only_to_one_that_restores_it(
+    namespaces, requested, guaranteed
+):
+    quota = {"min": {"cpu": "3"}, "max": {"cpu": "7"}}
+    save_tenant("shop", START - DAY, namespaces=["secret"], quota=quota)
+    add_pod("web", 1, namespace="secret", bound_at=START)
+    delete_document(actor=SYSTEM, kind="Tenant", name="shop")
+    Document.objects.filter(kind="Tenant").update(deleted_at=START + 6 * HOUR)
+    save_tenant("shop", START + 12 * HOUR, namespaces=namespaces)
+    report = get().json()
+    assert (report["requestedCoreHours"], report["guaranteedCoreHours"]) == (requested, guaranteed)
+    assert ("secret" in str(report)) == ("secret" in namespaces)
+    assert report["series"][0]["ceilingCores"] == (7 if guaranteed else None)
 
 
 def test_a_child_counts_only_while_it_is_under_its_parent():
