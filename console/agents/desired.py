@@ -4,7 +4,6 @@ import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 from django.db.models import Q
@@ -14,11 +13,10 @@ from console.decisions.models import Pod
 from console.nodes.models import Node
 from console.pauses.queries import Paused, paused_nodes
 from console.policies.store import current_policies
-from console.rollouts.queries import staged_records
+from console.rollouts.queries import staged_records, with_staged
 from console.topology.store import topology_of
 from scheduling.cgroup_plan import NodePlan, NodeShape, PodOnNode, plan_node
 from scheduling.numa import RESOURCE_STATUS
-from scheduling.policy import PolicySet
 
 _MAX_PASSES = 4
 _FORGET_AFTER_SECONDS = 24 * 3600
@@ -93,8 +91,7 @@ def _plan_nodes(node_names: Sequence[str]) -> dict[str, NodePlan]:
             plan = plan_node(observing, shape, pods[name])
             plans[name] = dataclasses.replace(plan, is_paused=True)
         else:
-            own = reduce(PolicySet.with_record, staged.get(name, ()), policies)
-            plans[name] = plan_node(own, shape, pods[name])
+            plans[name] = plan_node(with_staged(policies, staged, name), shape, pods[name])
     return plans
 
 

@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from console.pauses.queries import Paused
 from console.previews.pace import Pace
 from console.previews.report import Report
+from console.rollouts.queries import Staged, with_staged
 from console.tenants.amounts import spelled
 from scheduling.cgroup_plan import NodePlan, NodeShape, PodIntent, PodOnNode, plan_node
 from scheduling.load import NodeLoad
@@ -24,15 +26,25 @@ _OLDEST_SECONDS = 600
 
 
 def compare_cgroups(
-    snapshot: Snapshot, after: PolicySet, paused: Paused, pace: Pace, report: Report
+    snapshot: Snapshot,
+    after: PolicySet,
+    staged: Sequence[Staged],
+    paused: Paused,
+    pace: Pace,
+    report: Report,
 ) -> None:
+    """`staged` has what rollouts give their first nodes, before the change and after it."""
     sides = [replace(each, mode="enforce") for each in (snapshot.policies, after)]
     concerns_all = any(sides[0].records(kind) != after.records(kind) for kind in _READ_BY_PLAN)
     left = [
         node
         for node in sorted(snapshot.nodes, key=lambda node: node.name, reverse=True)
         if not paused.covers(node.name)
-        and (concerns_all or _suppression(sides[0], node) != _suppression(after, node))
+        and (
+            concerns_all
+            or staged[0].get(node.name) != staged[1].get(node.name)
+            or _suppression(sides[0], node) != _suppression(after, node)
+        )
     ]
     pods: dict[str, list[Pod]] = defaultdict(list)
     for pod in snapshot.placed if left else ():
@@ -50,7 +62,10 @@ def compare_cgroups(
             zones = {cpu.id: cpu.zone for cpu in topology.cpus} if topology else {}
             shape = NodeShape(node.labels, node.allocatable.get("memory", 0), zones)
             on_node = [_on_node(pod) for pod in sorted(pods[node.name], key=lambda pod: pod.key)]
-            old, new = (plan_node(policies, shape, on_node) for policies in sides)
+            old, new = (
+                plan_node(with_staged(policies, ahead, node.name), shape, on_node)
+                for policies, ahead in zip(sides, staged, strict=True)
+            )
             _compare_controls(node.name, old, new, report)
             load = snapshot.loads.get(node.name)
             if load and snapshot.now - load.sampled_at <= _OLDEST_SECONDS:

@@ -15,6 +15,8 @@ from console.previews.report import Report, unavailable
 from console.previews.scope import scope_of
 from console.previews.service import TOPIC, Change
 from console.previews.windows import with_windows_of
+from console.rollouts.models import KIND as STAGED_KIND
+from console.rollouts.queries import Staged, staged_records
 from console.runtime.controllers import Planner
 from console.runtime.questions import open_questions, reply
 from scheduling.policy import KINDS, PolicyDocument, PolicySet
@@ -51,7 +53,9 @@ def work_out(leader: Planner, changes: Sequence[Change]) -> dict[str, Any]:
     snapshot = leader.ask(take_snapshot)
     before, after = snapshot.policies, _changed(snapshot.policies, changes)
     report = Report(before.mode, snapshot.now)
-    if after is before:
+    staged = staged_records([node.name for node in snapshot.nodes])
+    still_staged = _without(staged, changes)
+    if after is before and still_staged == staged:
         return report.as_json()
     pace = Pace(leader)
     paused = paused_nodes()
@@ -70,9 +74,15 @@ def work_out(leader: Planner, changes: Sequence[Change]) -> dict[str, Any]:
         scope = scope_of(snapshot, after, paused, report)
         old = outlook_of(twin, snapshot, before, scope, pace)
         compare(old, outlook_of(twin, rewindowed, after, scope, pace), report)
-    compare_cgroups(snapshot, after, paused, pace, report)
+    compare_cgroups(snapshot, after, (staged, still_staged), paused, pace, report)
     recall_week(snapshot, after, pace, report)
     return report.as_json()
+
+
+def _without(staged: Staged, changes: Sequence[Change]) -> Staged:
+    """A change to a policy ends its rollout, and the first nodes lose that revision."""
+    ended = {each.name for each in changes if each.kind == STAGED_KIND}
+    return {node: [r for r in each if r.name not in ended] for node, each in staged.items()}
 
 
 def _changed(policies: PolicySet, changes: Sequence[Change]) -> PolicySet:

@@ -17,8 +17,12 @@ from scheduling.policy import PolicySet
 _Labels = dict[str, dict[str, str]]
 
 
-def choose_nodes(rollout: Rollout) -> None:
-    """Add nodes until the rollout has its share. Those it has stay."""
+def choose_nodes(rollout: Rollout, *, afresh: bool = False) -> None:
+    """Add nodes until the rollout has its share. Those it has stay, unless chosen `afresh`."""
+    failed = ChosenNode.objects.filter(rollout__document=rollout.document).exclude(faults=[])
+    faults = dict(failed.order_by("pk").values_list("node_name", "faults"))
+    if afresh:
+        rollout.nodes.all().delete()
     before, after = _both_sides(rollout)
     name = rollout.document.name
     sides = [record for each in (before, after) if (record := each.find(KIND, name))]
@@ -31,7 +35,7 @@ def choose_nodes(rollout: Rollout) -> None:
     if before.referrers_of(KIND, name):
         affected = dict(Node.objects.values_list("name", "labels"))
     changing = _nodes_with_its_pods(name, before, after, affected)
-    configs = NodeConfig.objects.only("revision", "errors", "reported_at").in_bulk()
+    configs = NodeConfig.objects.only("revision", "errors", "reported_at", "planned_at").in_bulk()
     paused, now = paused_nodes(), time.time()
 
     def place(node: str) -> tuple[Any, ...]:
@@ -44,17 +48,25 @@ def choose_nodes(rollout: Rollout) -> None:
     chosen = set(rollout.nodes.values_list("node_name", flat=True)) & affected.keys()
     lacking = math.ceil(len(affected) * rollout.percent / 100) - len(chosen)
     added = sorted(affected.keys() - chosen, key=place)[: max(lacking, 0)]
-    ChosenNode.objects.bulk_create(_chosen(rollout, node, configs.get(node), now) for node in added)
+    ChosenNode.objects.bulk_create(
+        _chosen(rollout, node, configs.get(node), faults.get(node, []), now) for node in added
+    )
     rollout.affected_count = len(affected)
     rollout.save(update_fields=["affected_count"])
 
 
-def _chosen(rollout: Rollout, node: str, config: NodeConfig | None, now: float) -> ChosenNode:
+def _chosen(
+    rollout: Rollout, node: str, config: NodeConfig | None, faults: list[str], now: float
+) -> ChosenNode:
+    errors = config.errors if config else []
+    # Until the node reports on having gone back, what halted the last try is no old error.
+    if config and (config.reported_at or 0) <= config.planned_at:
+        errors = [error for error in errors if error not in faults]
     return ChosenNode(
         rollout=rollout,
         node_name=node,
         config_revision_before=config.revision if config else 0,
-        errors_before=config.errors if config else [],
+        errors_before=errors,
         was_heard=bool(config and is_heard(config, now)),
     )
 

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 from console.agents.desired import pods_by_node
@@ -13,7 +13,7 @@ from console.nodes.models import Node
 from console.pauses.queries import paused_nodes
 from console.policies.store import current_policies, saved_policies
 from console.rollouts.models import KIND, OPEN, Rollout
-from console.rollouts.queries import staged_records
+from console.rollouts.queries import staged_records, with_staged
 from console.runtime.status import scheduler_status
 from scheduling.cgroup_plan import NodeShape, PodOnNode, plan_node
 from scheduling.overcommit import reclaims
@@ -91,7 +91,7 @@ class Survey:
         if newest is None or node not in self._shapes:
             return None
         labels = self._shapes[node].labels
-        own = reduce(PolicySet.with_record, self._staged.get(node, ()), self._settled)
+        own = with_staged(self._settled, self._staged, node)
         record = own.find(kind, name)
         winners = Counter(self._winners(node, own, kind, record) if record else ())
         sides = (newest, record, self._settled.find(kind, name))

@@ -58,8 +58,7 @@ def steer(
             choose_nodes(rollout)
         elif action == "retry":
             move_to(rollout, _State.RUNNING, actor, reason, "retried")
-            rollout.nodes.all().delete()
-            choose_nodes(rollout)
+            choose_nodes(rollout, afresh=True)
         elif action == "abort":
             move_to(rollout, _State.ABORTED, actor, reason)
             _undo(actor, rollout, reason)

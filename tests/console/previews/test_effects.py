@@ -6,9 +6,10 @@ from django.template.loader import render_to_string
 from console.accounts.access import SYSTEM
 from console.evictions.models import Eviction
 from console.pauses.services import pause
-from console.policies.services import set_mode
+from console.policies.services import save_document, set_mode
 from console.previews import report, scope, steward
 from console.previews.service import Change, preview_of
+from console.rollouts.models import ChosenNode
 from console.runtime.models import Heartbeat, Question
 from console.runtime.questions import open_questions
 from nodeagent.suppression_rules import allowance_milli, at_least_minimum
@@ -154,6 +155,23 @@ def test_controls_before_and_after(hot):
     assert len(controls) == 4
     expected = "On hot: cpuWeight from 100 to 500 (QoS policy web)."
     assert controls["default/hot-0"]["reason"] == expected
+
+
+@pytest.mark.parametrize("kept", [{"cpu": {"weight": 100}}, None], ids=["rollback", "delete"])
+def test_ending_a_rollout_shows_what_its_first_nodes_lose(leader, kept):
+    for name in "ab":
+        leader.node(name, 5)
+    if kept:
+        leader.save(kept, "QoSPolicy", "web")
+    spec = {"cpu": {"weight": 500}}
+    save_document(actor=SYSTEM, kind="QoSPolicy", name="web", spec=spec, rollout_percent=50)
+    (item,) = leader.preview(kept, "QoSPolicy", "web")["controls"].values()
+    assert (item["node"], item["before"]) == (
+        ChosenNode.objects.get().node_name,
+        {"cpuWeight": 500},
+    )
+    assert item["after"] == ({"cpuWeight": 100} if kept else {})
+    assert "controls" not in leader.preview({"suppress": {"cpu": 60}})
 
 
 def test_batch_capacity_and_the_pod_that_it_lets_in(leader):

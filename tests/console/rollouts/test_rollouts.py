@@ -99,6 +99,18 @@ def test_a_new_error_halts_it_and_the_reply_to_that_report_goes_back(api):
     assert len(having(200)) == 2
 
 
+@pytest.mark.parametrize(
+    "again", [lambda api: step(api, "retry"), lambda api: save(201)], ids=["retry", "save"]
+)
+def test_the_same_error_halts_a_try_that_follows_at_once(api, again):
+    save(200, 100)
+    confirm("n0", ["Cannot set cpu.weight."])
+    again(api)
+    assert Rollout.objects.last().state == "running"
+    fetch("n0", errors=["Cannot set cpu.weight."])
+    assert (Rollout.objects.last().state, having(100)) == ("halted", NODES)
+
+
 def test_old_errors_and_other_nodes_do_not_halt_it():
     for node in NODES:
         confirm(node, ["Old."])
