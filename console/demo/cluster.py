@@ -163,7 +163,7 @@ class SimulatedCluster:
             return True
 
     def evict(self, pod: PodRef, *, dry_run: bool = False) -> None:
-        """The simulation has no disruption budgets to refuse it."""
+        """Disruption budgets are left to Loadline's own check, which comes first."""
         with self._changed:
             if self._stored(pod) is None:
                 raise ApiError(409 if self.get(pod_path(pod)) else 404, f"pod {pod.name} is gone")

@@ -32,7 +32,7 @@ def populate(cluster: SimulatedCluster, now: float) -> None:
     """Add the nodes, and the pods that a scheduler which sees only requests left on them."""
     for name in sorted({workload.namespace for workload in BY_NAME.values()}):
         cluster.put(objects.namespace(name))
-    for item in objects.custom_resources():
+    for item in (*objects.custom_resources(), objects.disruption_budget()):
         cluster.put(item)
     for name in objects.NODE_NAMES:
         cluster.put(objects.node(name))

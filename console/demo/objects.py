@@ -77,6 +77,19 @@ def custom_resources() -> list[Raw]:
     return [*installed, policy]
 
 
+def disruption_budget() -> Raw:
+    """The shop's database may lose no replica, so no move of one is ever allowed."""
+    database = BY_NAME["catalog-db"]
+    count = database.replicas
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": _identity(database.name) | {"namespace": database.namespace},
+        "spec": {"minAvailable": count, "selector": {"matchLabels": {"app": database.name}}},
+        "status": {"disruptionsAllowed": 0, "currentHealthy": count, "desiredHealthy": count},
+    }
+
+
 def node(name: str) -> Raw:
     labels = {
         _HOSTNAME: name,

@@ -85,6 +85,19 @@ def test_the_recommender_preempts_the_trainer(demo):
     eventually(lambda: demo.api("GET", f"pods/{victim}/explain/").json.get("preemptedBy"))
 
 
+def test_a_preview_of_a_lower_deschedule_limit_shows_the_budget_that_blocks(demo):
+    def held():
+        spec = demo.api("GET", "thresholds/general/").json["spec"]
+        spec["deschedule"]["memory"] = 20
+        reply = demo.api("PUT", "thresholds/general/?dryRun=true", {"spec": spec})
+        assert reply.status == 200, reply.text
+        return [each for each in reply.json["effects"]["sections"] if each["key"] == "budgets"]
+
+    item = eventually(held, 60)[0]["items"][0]
+    assert item["subject"].startswith("shop/catalog-db-")
+    assert "budget catalog-db allows no more" in item["reason"]
+
+
 def test_a_pod_is_moved_off_the_crowded_node(demo):
     path = f"migrations/?state=succeeded&node={CROWDED_NODE}"
     moved = eventually(lambda: demo.api("GET", path).json["results"], 60)[-1]
