@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import log_in
+from tests.support.browser import log_in, open_page
 from tests.support.installation import LOADLINE, Installation, clean_environment
 from tests.support.oidc_provider import Provider
 
@@ -27,6 +27,20 @@ def console(tmp_path_factory, provider):
         assert "Traceback" not in demo.output()
 
 
+@pytest.fixture(scope="module")
+def shared_page():
+    with open_page() as opened:
+        opened.on("dialog", lambda dialog: dialog.accept())
+        yield opened
+
+
+@pytest.fixture
+def page(shared_page):
+    """Signed out, without the cost of starting another browser."""
+    shared_page.context.clear_cookies()
+    return shared_page
+
+
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
@@ -37,7 +51,6 @@ def tenants_seen(console, token):
 
 def test_set_up_a_tenant_with_a_login_and_a_token_in_the_console(console, page):
     assert console.api("PUT", "qos-policies/gold/", {"spec": {"class": "LS"}}).status == 201
-    page.on("dialog", lambda dialog: dialog.accept())
     log_in(page, console.url, console.login)
     page.goto(f"{console.url}/policies/tenants/_new/")
     fields = {"name": "labs", "namespaces": "labs", "quota_min": "cpu=4", "quota_max": "cpu=8"}

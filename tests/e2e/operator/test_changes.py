@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import log_in
+from tests.support.browser import log_in, open_page
 from tests.support.installation import LOADLINE, Installation, clean_environment
 
 
@@ -16,6 +16,13 @@ def demo(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("demo"), demo=True) as installation:
         yield installation
         assert "Traceback" not in installation.output()
+
+
+@pytest.fixture(scope="module")
+def page(demo):
+    with open_page() as opened:
+        log_in(opened, demo.url, demo.login)
+        yield opened
 
 
 def loadline(demo, *arguments, text=None, token=None):
@@ -48,7 +55,6 @@ def drifted(demo, prefix):
 
 def test_sees_who_changed_a_policy_and_rolls_it_back_in_the_console(demo, page):
     put(demo, "undo", cpu=60)
-    log_in(page, demo.url, demo.login)
     page.goto(f"{demo.url}/policies/thresholds/undo/edit/")
     page.fill("[name=cpu]", "75")
     page.get_by_label("Reason").fill("winter sale")
@@ -65,7 +71,6 @@ def test_sees_who_changed_a_policy_and_rolls_it_back_in_the_console(demo, page):
 
 def test_is_refused_a_save_over_a_newer_edit_and_loses_nothing(demo, page):
     put(demo, "race", cpu=60)
-    log_in(page, demo.url, demo.login)
     page.goto(f"{demo.url}/policies/thresholds/race/edit/")
     page.fill("[name=cpu]", "75")
     put(demo, "race", cpu=60, memory=90)
@@ -101,7 +106,6 @@ def test_exports_and_sees_drift_in_the_console(demo, page, tmp_path):
         page.get_by_role("button", name="Show drift").click(timeout=60_000)
 
     file = tmp_path / "policies.yaml"
-    log_in(page, demo.url, demo.login)
     page.goto(f"{demo.url}/gitops/")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download policies.yaml").click()
