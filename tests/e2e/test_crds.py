@@ -260,6 +260,7 @@ def test_an_account_with_few_rights_schedules_and_is_told_what_it_lacks(
         printed = command("crds")
         listed = {"apiVersion": "v1", "kind": "List", "items": list(yaml.safe_load_all(printed))}
         kubectl("create", "--dry-run=server", "-f", "-", input=json.dumps(listed))
+        kubectl("apply", "--server-side", "--dry-run=server", "-f", "-", input=printed)
         kubectl("apply", "-f", "-", input=printed)
         eventually(lambda: all(map(is_served, plane.items(DEFINITIONS))))
         plane.create(item("Threshold", "late", {"cpu": 30}))
