@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: bench-core bench-latency bench-plan demo test test-guest differential bench lint lock install
+.PHONY: bench-core bench-latency bench-plan demo test test-guest differential bench lint lock install screenshots
 
 # ARGS goes to the command: make demo ARGS="--port 8080", make test ARGS="-k quantity".
 demo: $(INSTALLED)
@@ -15,6 +15,10 @@ test: $(INSTALLED)
 
 test-guest: $(INSTALLED)
 	$(BIN)/python -m pytest tests/guest $(ARGS)
+
+# The README's pictures. ARGS="--all FOLDER" takes every page in every look.
+screenshots: $(INSTALLED)
+	$(BIN)/python -m tests.e2e.pages.screenshots $(ARGS)
 
 differential: $(INSTALLED)
 	$(BIN)/python -m tests.e2e.differential $(ARGS)
