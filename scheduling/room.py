@@ -14,6 +14,8 @@ class Room(NamedTuple):
     threshold: Threshold
     used: dict[str, float]
     limits: dict[str, float]
+    # The threshold's statistic alone. `used` adds new pods and room that is held for pods.
+    aggregates: dict[str, float]
 
     @property
     def margins(self) -> dict[str, float]:
@@ -29,19 +31,25 @@ class Room(NamedTuple):
             has_limit = limit_percents(threshold)[resource] is not None
             why = "has no fresh metrics" if has_limit else "has no limit"
             return f"{resource} {why} (threshold {threshold.name})"
+        figure, used = (f"{each[resource]:.1f}%" for each in (self.aggregates, self.used))
+        if used != figure:
+            figure += f", {used} with new and expected pods"
         return (
             f"{resource} {threshold.aggregation} over {format_duration(threshold.window_seconds)} "
-            f"is {self.used[resource]:.1f}%, limit {self.limits[resource]:g}% "
-            f"(threshold {threshold.name})"
+            f"is {figure}, limit {self.limits[resource]:g}% (threshold {threshold.name})"
         )
 
 
 def room_of(cluster: Cluster, node: Node, now: float) -> Room:
     table, row = cluster.load, cluster.nodes.row_of[node.name]
-    room = Room(table.reading(node.name).threshold, {}, {})
-    for name in LOAD_RESOURCES if table.stale_at.item(row) >= now else ():
+    reading = table.reading(node.name)
+    room = Room(reading.threshold, {}, {}, {})
+    if reading.services is None or table.stale_at.item(row) < now:
+        return room
+    for name, aggregate in zip(LOAD_RESOURCES, reading.services.aggregate, strict=True):
         percent, size = limit_percents(room.threshold)[name], node.allocatable.get(name)
         if percent is not None and size:
             room.used[name] = 100 * table.used_by_services[name].item(row) / size
             room.limits[name] = percent
+            room.aggregates[name] = 100 * aggregate / size
     return room

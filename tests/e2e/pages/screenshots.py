@@ -33,7 +33,7 @@ def shoot_for_readme(page, url):
     open_whole(page, f"{url}/nodes/")
     shoot("nodes")
     open_whole(page, f"{url}/policies/thresholds/general/edit/")
-    submit(page, {"cpu": "42"}, "Preview")
+    submit(page, {"cpu": "30"}, "Preview")
     shoot("preview")
     open_whole(page, f"{url}/reports/shop/")
     shoot("report")
