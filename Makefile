@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 
 # A file's tests share an installation, so they stay in one process. ARGS=-n0 runs all in one.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-guest: $(INSTALLED)
 	$(BIN)/python -m pytest tests/guest $(ARGS)

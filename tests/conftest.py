@@ -4,8 +4,15 @@ from hypothesis import settings as hypothesis_settings
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.cluster_fixtures"]
 
+_LONGEST = ("tests/e2e/pages/", "tests/e2e/faults/", "tests/docker/")
+
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no process is left to run one alone at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
 
 
 @pytest.fixture

@@ -34,6 +34,14 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
+// The menu is longer than a small window. scrollIntoView would also move where Tab starts.
+const current = document.querySelector(".menu [aria-current]");
+if (current) {
+  const sidebar = current.closest(".sidebar");
+  const footerTop = sidebar.querySelector("footer").getBoundingClientRect().top;
+  if (current.getBoundingClientRect().bottom > footerTop) sidebar.scrollTop = sidebar.scrollHeight;
+}
+
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
