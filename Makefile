@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: bench-core bench-latency bench-plan demo test test-guest differential bench lint lock install screenshots
+.PHONY: demo test test-guest differential screenshots lint lock install
+.PHONY: bench bench-core bench-latency bench-plan bench-scale soak
 
 # ARGS goes to the command: make demo ARGS="--port 8080", make test ARGS="-k quantity".
 demo: $(INSTALLED)
@@ -25,6 +26,12 @@ differential: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.throughput $(ARGS)
+
+bench-scale: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.scale $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.soak $(ARGS)
 
 bench-core: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.core $(ARGS)

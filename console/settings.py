@@ -65,6 +65,7 @@ INSTALLED_APPS = [
     "console.rollouts",
     "console.pauses",
     "console.crds",
+    "console.monitoring",
 ]
 MIDDLEWARE = [
     "console.ui.csp.ContentSecurityPolicyMiddleware",

@@ -22,6 +22,7 @@ _APPS = [
     "gangs",
     "tenants",
     "audit",
+    "monitoring",
     "rollouts",
     "pauses",
     "gitops",

@@ -8,13 +8,17 @@ import click
 # With each one's line in the help, so that listing them imports none.
 _COMMANDS = {
     "apply": "Save a file's policy documents, all or none.",
+    "backup": "Write the database to a file.",
     "crds": "Print the CustomResourceDefinitions as YAML.",
     "demo": "Run everything on a simulated cluster.",
+    "doctor": "Check permissions, versions, agents, clocks and kernels.",
     "export": "Print every policy document as YAML.",
     "import": "Turn another scheduler's configuration into policy documents.",
     "login": "Create or reset a login, and lift its lockout.",
+    "migrate": "Bring the database up to this version.",
     "plan": "Say where unbound pods would go, from kubectl's output.",
     "replay": "Run a trace through the scheduler, and count hot nodes.",
+    "restore": "Put a backup into the database.",
     "trace": "Make a trace from Prometheus or from Loadline's own store.",
     "uninstall": "Remove all that Loadline put in the cluster.",
     "up": "Run everything on a real cluster.",

@@ -25,6 +25,8 @@ _CONDA_PACKAGES = {
     **dict.fromkeys(["postgres", "initdb", "pg_ctl", "psql"], "postgresql"),
     **dict.fromkeys(["redis-server", "redis-cli"], "redis-server"),
     "prometheus": "prometheus",
+    "helm": "kubernetes-helm",
+    "docker-compose": "docker-compose",
 }
 
 
