@@ -103,7 +103,7 @@ def _replica_set(workload):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """Lists, silent watches, a Lease, and yes to every question about rights."""
+    """Lists, silent watches, a Lease, CRDs, and yes to every question about rights."""
 
     def do_GET(self):
         url = urlsplit(self.path)
@@ -114,6 +114,9 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(int(query["timeoutSeconds"]))
         elif "/leases/" in url.path:
             self._reply(self.server.lease or {}, 200 if self.server.lease else 404)
+        elif "/customresourcedefinitions/" in url.path:
+            found = self.server.definitions.get(url.path.rpartition("/")[2])
+            self._reply(found or {}, 200 if found else 404)
         else:
             count, make = self.server.collections.get(url.path.rpartition("/")[2], (0, None))
             start = int(query.get("continue", 0))
@@ -126,7 +129,11 @@ class _Handler(BaseHTTPRequestHandler):
         if "/leases" in self.path:
             item["metadata"]["resourceVersion"] = str(time.time_ns())
             self.server.lease = item | {"kind": "Lease"}
-        self._reply(item | {"status": {"allowed": True}})
+        elif "/customresourcedefinitions" in self.path:
+            item["status"] = {"conditions": [{"type": "Established", "status": "True"}]}
+            item["metadata"]["uid"] = item["metadata"]["name"]
+            self.server.definitions[item["metadata"]["name"]] = item
+        self._reply({"status": {"allowed": True}} | item)
 
     def do_PATCH(self):
         self.do_POST()
@@ -140,12 +147,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(msgspec.json.encode(body))
 
 
-def _serve(folder, node_count, pod_count):
+def serve_cluster(folder, node_count, pod_count):
     """Returns the path of a kubeconfig."""
     nodes = make_nodes(node_count)
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.socket.listen(64)
-    server.lease = None
+    server.lease, server.definitions = None, {}
     server.collections = {
         "nodes": (node_count, lambda number: _node(number, nodes[number])),
         "pods": (pod_count, lambda number: _pod(number, node_count)),
@@ -167,7 +174,7 @@ def _serve(folder, node_count, pod_count):
 def main(node_count=5000, pod_count=None):
     pod_count = pod_count or 30 * node_count
     with tempfile.TemporaryDirectory() as folder:
-        installation = Installation(folder, kubeconfig=_serve(folder, node_count, pod_count))
+        installation = Installation(folder, kubeconfig=serve_cluster(folder, node_count, pod_count))
         began_at = time.monotonic()
         with installation:
             ready_seconds = time.monotonic() - began_at

@@ -1,0 +1,55 @@
+"""Time every page and REST read: `python -m tests.benchmarks.scale.pages [NODES [ROUNDS]]`."""
+
+import sys
+import time
+
+import numpy as np
+
+from tests.benchmarks.scale.rig import rig
+
+TARGET_MS = 300
+
+
+def measure(installation, rounds=20):
+    """Print each URL's p50 and p95 over `rounds` requests; return {(role, URL): p95 in ms}.
+
+    One request at a time. Those that wait for the leader by design are asked once, and listed last.
+    """
+    from tests.benchmarks.scale import reads
+
+    headers = reads.credentials()
+
+    def timed(role, url):
+        began_at = time.perf_counter()
+        reply = installation.request("GET", url, headers=headers[role, url.startswith("/api/v1/")])
+        assert reply.status in (200, 405, 503), f"{url} as {role}: {reply.status}"
+        return 1000 * (time.perf_counter() - began_at), reply.status
+
+    samples = {read: [] for read in reads.prompt_reads() if timed(*read)[1] != 405}
+    for _ in range(rounds):
+        for read, found in samples.items():
+            milliseconds, status = timed(*read)
+            assert status == 200, f"{read}: {status}"
+            found.append(milliseconds)
+    p95s = {read: float(np.percentile(found, 95)) for read, found in samples.items()}
+    print(f"{'p50 ms':>7} {'p95 ms':>7}  role    URL")
+    for (role, url), p95 in sorted(p95s.items(), key=lambda each: each[1]):
+        mark = "  MISSES" if p95 > TARGET_MS else ""
+        print(f"{np.median(samples[role, url]):7.0f} {p95:7.0f}  {role:7} {url}{mark}")
+    within = sum(p95 <= TARGET_MS for p95 in p95s.values())
+    overall = np.percentile(np.concatenate(list(samples.values())), 95)
+    print(f"{within} of {len(p95s)} within {TARGET_MS} ms; p95 of all requests {overall:.0f} ms")
+    print("Questions to the leader, and parts that follow their page:")
+    for url in reads.WAITING:
+        milliseconds, status = timed("admin", url)
+        print(f"{milliseconds:7.0f} {'':7}  admin   {url} ({status})", flush=True)
+    return p95s
+
+
+def main(node_count=5000, rounds=20):
+    with rig(node_count) as installation:
+        measure(installation, rounds)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:3]))

@@ -1,0 +1,104 @@
+"""What can be read of a seeded database: each route that takes GET, and its dearer queries."""
+
+from django.contrib.auth.models import User
+from django.test import Client
+
+from console.accounts.access import SYSTEM, Permission
+from console.accounts.models import Token
+from console.accounts.services import create_login, create_token
+from console.decisions.models import Pod
+from console.nodes.models import Node
+from console.rollouts.models import Rollout
+from scheduling.policy import KINDS
+from tests.support.routes import all_routes
+
+TENANT = "tenant-0"
+_DOCUMENTS = {
+    "Tenant": TENANT,
+    "QoSPolicy": "web",
+    "Threshold": "zone-a",
+    "DeschedulePolicy": "zone-a",
+    "SchedulerProfile": "second",
+    "Reservation": "launch",
+}
+# Neither pages nor lists: each has the leader try something on its picture of the cluster.
+WAITING = (
+    "/api/v1/descheduling/preview/",
+    f"/api/v1/tenants/{TENANT}/fit/?cpu=1&memory=1Gi&count=10",
+    "/api/v1/cluster-report/",
+    "/cluster-report/?whole=1",
+    "/descheduling/?whole=1",
+    "/policies/thresholds/zone-a/rollback/?whole=1",
+)
+_NODE_QUERIES = ("sort=-cpu", "state=over&sort=pods", "q=node-1 topology.kubernetes.io/zone=a")
+_POD_QUERIES = ("q=app-1", "q=nothing", "state=ended", "state=all&sort=-cpu", "sort=name")
+
+
+def credentials():
+    """Headers by (role, whether the route is REST)."""
+    headers = {}
+    for role, tenant in (("admin", None), ("tenant", TENANT)):
+        name, client = f"reading-{role}", Client()
+        create_login(name, role, tenant)
+        client.force_login(User.objects.get(username=name))
+        headers[role, False] = {"Cookie": f"sessionid={client.cookies['sessionid'].value}"}
+        secret = create_token(actor=SYSTEM, name=name, role=role, tenant=tenant)
+        headers[role, True] = {"Authorization": f"Bearer {secret}"}
+    return headers
+
+
+def prompt_reads():
+    """(role, URL) of all that must answer at once. Call `credentials` first."""
+    examples, reads = _examples(), []
+    for route in all_routes():
+        permission = route.permission("GET")
+        if permission in (None, Permission.PUBLIC):
+            continue
+        for url in route.urls(examples):
+            if any(url == each.partition("?")[0] for each in WAITING if each.startswith("/api/")):
+                continue
+            if url.endswith("/rollback/") and not ("/web/" in url or "thresholds" in url):
+                continue
+            for variant in (url, *(f"{url}?{query}" for query in _queries(url))):
+                reads.append(("admin", variant.replace(" ", "+")))
+                if permission is Permission.READ_OWN and _is_for_tenants(url):
+                    reads.append(("tenant", variant.replace(" ", "+")))
+    return reads
+
+
+def _is_for_tenants(url):
+    names_another = any(f"/{name}/" in url for name in _DOCUMENTS.values() if name != TENANT)
+    return url != "/" and not names_another
+
+
+def _queries(url):
+    path = url.removeprefix("/api/v1")
+
+    def page_at(row):
+        return f"page={row // 50 + 1}" if path == url else f"offset={row}"
+
+    nodes, pods = Node.objects.count, Pod.objects.filter(ended_at=None).count
+    if path == "/nodes/":
+        return *_NODE_QUERIES, page_at(nodes() - 1)
+    if path == "/pods/":
+        return *_POD_QUERIES, page_at(pods() // 2), page_at(pods() - 1)
+    if path.endswith("/nodes/"):
+        return "state=in-force", "state=error"
+    if url == "/nodes/node-0/" or url.endswith("/utilization/"):
+        return "window=24h", "window=7d"
+    return ("resource=memory",) if path == "/hot-spots/" else ()
+
+
+def _examples():
+    documents = {KINDS[kind].plural: name for kind, name in _DOCUMENTS.items()}
+    pod = Pod.objects.filter(namespace="team-0", ended_at=None).order_by("uid")[0]
+    return {f"{plural}/<name>": [name] for plural, name in documents.items()} | {
+        "policies/<plural>": list(documents),
+        "policies/<plural>/<name>": [f"{plural}/{name}" for plural, name in documents.items()],
+        "nodes/<name>": ["node-0"],
+        "pods/<namespace>/<name>": [str(pod)],
+        "reports/<name>": [TENANT],
+        "rollouts/<rollout_id>": list(Rollout.objects.values_list("pk", flat=True)[:1]),
+        "users/<name>": ["reading-tenant"],
+        "tokens/<token_id>": [Token.objects.latest("pk").pk],
+    }
