@@ -65,7 +65,16 @@ class Histogram:
         """Return the histogram of one or more finite values, none negative."""
         if not len(values):
             raise ValueError("a histogram needs at least one value")
-        return cls.grouped(values, np.zeros(len(values), np.int64))[0]
+        ordered = np.sort(values)
+        bins = _bins_of(ordered)
+        edges = _run_edges(bins)
+        return cls(
+            bins[edges[:-1]].astype(np.uint16),
+            (edges[1:] - edges[:-1]).astype(np.uint32),
+            float(np.add.reduce(ordered)),
+            float(ordered[0]),
+            float(ordered[-1]),
+        )
 
     @classmethod
     def merged(cls, parts: Sequence["Histogram"]) -> "Histogram":
@@ -73,9 +82,9 @@ class Histogram:
         if len(parts) == 1:
             return parts[0]
         bins = np.concatenate([part.bins for part in parts])
-        first = bins.min()
+        first = min(part.bins[0] for part in parts)
         dense = np.bincount(bins - first, np.concatenate([part.counts for part in parts]))
-        used = dense.nonzero()[0]
+        used = (dense > 0).nonzero()[0]
         return cls(
             (used + first).astype(np.uint16),
             dense[used].astype(np.uint32),
@@ -135,6 +144,7 @@ class Histogram:
 
 def _run_edges(ordered: NDArray[np.int64]) -> NDArray[np.intp]:
     """Return where each run of equal numbers starts, then where the last one ends."""
-    is_edge = np.ones(len(ordered) + 1, bool)
-    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    is_edge = np.empty(len(ordered) + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     return is_edge.nonzero()[0]

@@ -3,14 +3,17 @@
 import json
 import math
 from collections.abc import Mapping
+from types import GenericAlias
 from typing import IO, Any
 
+import msgspec
 from rest_framework.exceptions import APIException, ParseError
 from rest_framework.parsers import BaseParser
 
 from scheduling.policy.errors import shown
 
 _MAX_DEPTH = 32
+_USUAL_DEPTH = 5
 
 
 class BodyTooLarge(APIException):
@@ -33,6 +36,8 @@ class StrictJsonParser(BaseParser):
         body = stream.read(limit + 1)
         if len(body) > limit:
             raise BodyTooLarge(f"The body is too large; the limit is {limit / 2**20:g} MiB.")
+        if (data := _if_plainly_sound(body)) is not None:
+            return data
         try:
             data = json.loads(body, object_pairs_hook=_without_repeats)
         except RecursionError:
@@ -41,6 +46,30 @@ class StrictJsonParser(BaseParser):
             raise ParseError(f"The body is not valid JSON: {error}") from None
         _check(data, ())
         return data
+
+
+def _nested(depth: int) -> Any:
+    scalar = int | float | str | bool | None
+    inner = _nested(depth - 1) if depth else None
+    return (
+        scalar | GenericAlias(list, inner) | GenericAlias(dict, (str, inner)) if inner else scalar
+    )
+
+
+# It refuses NaN, broken Unicode and deeper nesting by itself.
+_DECODER = msgspec.json.Decoder(_nested(_USUAL_DEPTH))
+
+
+def _if_plainly_sound(body: bytes) -> Any:
+    """The quick way for most bodies. None leaves it to the slow way, which names the fault."""
+    if b"\\u00" in body:
+        return None
+    try:
+        data = _DECODER.decode(body)
+    except ValueError:
+        return None
+    # A repeated key would have lost a colon.
+    return data if msgspec.json.encode(data).count(b":") == body.count(b":") else None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -65,9 +94,7 @@ def _check(value: Any, path: tuple[str, ...], depth: int = 0) -> None:
             _check(inner, (*path, key[:60]), depth + 1)
     elif isinstance(value, list):
         for inner in value:
-            # Reports hold long lists of plain numbers; spare them a call each.
-            if type(inner) is not float or not math.isfinite(inner):
-                _check(inner, path, depth + 1)
+            _check(inner, path, depth + 1)
     elif isinstance(value, float) and not math.isfinite(value):
         raise _bad_value(path, f"must be a finite number, got {json.dumps(value)}")
     elif isinstance(value, str) and (

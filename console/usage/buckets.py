@@ -1,12 +1,15 @@
 """A node's history: raw samples for the open five minutes, histograms for all before."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from django.db.models import Q
 
+from console.batches import batches
+from console.prepared import run, upsert
 from console.usage.models import DAY, HOUR, Bucket
 from console.usage.packing import Blob, pack, pack_histograms, unpack, unpack_histograms
 from console.usage.report import HISTORY_SECONDS, Floats
@@ -16,6 +19,12 @@ from scheduling.histogram import Histogram
 Histograms = dict[str, Histogram]
 
 FLUSH_SECONDS = 300
+_ROWS_A_STATEMENT = 100
+_END_OF_TIME = 2**62
+_READ = (
+    "SELECT step_seconds, start, histograms FROM usage_bucket "
+    "WHERE node_name = %s AND step_seconds = %s AND start >= %s AND start < %s"
+)
 
 
 class Level(NamedTuple):
@@ -35,6 +44,13 @@ LEVELS = (
 
 def snap(time: float, step_seconds: int) -> int:
     return int(time // step_seconds) * step_seconds
+
+
+def open_since(node_name: str, now: float) -> int:
+    """Samples from this minute on stay raw. Nodes take turns, so that they do not flush at once."""
+    finest = LEVELS[0].step_seconds
+    phase = snap(zlib.crc32(node_name.encode()) % FLUSH_SECONDS, finest)
+    return snap(now - phase, FLUSH_SECONDS) + phase
 
 
 def window_grid(window_seconds: float, now: float) -> tuple[int, int]:
@@ -64,7 +80,9 @@ class Samples:
         return cls({name: np.frombuffer(data, "<f8").reshape(-1, 2) for name, data in parts})
 
     def to_bytes(self) -> bytes:
-        return pack({name: rows.astype("<f8").tobytes() for name, rows in self.streams.items()})
+        return pack(
+            {name: rows.astype("<f8", copy=False).tobytes() for name, rows in self.streams.items()}
+        )
 
     def joined(self, other: "Samples") -> "Samples":
         own, others = completed([self.streams, other.streams])
@@ -73,7 +91,14 @@ class Samples:
             streams[name] = np.concatenate([streams[name], rows]) if name in streams else rows
         return Samples(streams)
 
+    @cached_property
+    def oldest(self) -> float:
+        rows = [np.zeros((0, 2)), *self.streams.values()]
+        return float(np.concatenate(rows)[:, 0].min(initial=np.inf))
+
     def since(self, time: float) -> "Samples":
+        if time <= self.oldest:
+            return self
         return Samples({name: rows[rows[:, 0] >= time] for name, rows in self.streams.items()})
 
     def before(self, time: float) -> "Samples":
@@ -87,6 +112,9 @@ class Samples:
         buckets: dict[int, Histograms] = defaultdict(dict)
         for name, rows in self.streams.items():
             starts = rows[:, 0].astype(np.int64) // step_seconds * step_seconds
+            if (starts == starts[0]).all():
+                buckets[int(starts[0])][name] = Histogram.of(rows[:, 1])
+                continue
             for start, histogram in Histogram.grouped(rows[:, 1], starts).items():
                 buckets[start][name] = histogram
         return dict(buckets)
@@ -98,44 +126,40 @@ def add_to_buckets(node_name: str, samples: Samples, now: float) -> dict[int, Hi
     As all levels are written together, a late sample needs no second roll-up.
     """
     changed: dict[tuple[int, int], Histograms] = {}
-    touched = Q()
+    spans = []
     for step, _, kept_seconds in LEVELS:
         if buckets := samples.since(snap(now - kept_seconds, step)).bucketed(step):
             changed.update({(step, start): found for start, found in buckets.items()})
-            touched |= Q(step_seconds=step, start__range=(min(buckets), max(buckets)))
-    if not changed:
-        return {}
-    rows = Bucket.objects.filter(touched, node_name=node_name)
-    for step, start, blob in rows.values_list("step_seconds", "start", "histograms"):
+            spans.append((step, min(buckets), max(buckets) + 1))
+    for step, start, blob in _read_spans(node_name, spans):
         if (step, start) in changed:
             changed[step, start] = merge([changed[step, start], unpack_histograms(blob)])
-    Bucket.objects.bulk_create(
-        [
-            Bucket(
-                node_name=node_name, step_seconds=step, start=start, histograms=pack_histograms(h)
-            )
-            for (step, start), h in changed.items()
-        ],
-        update_conflicts=True,
-        unique_fields=["node_name", "step_seconds", "start"],
-        update_fields=["histograms"],
+    key = ("node_name", "step_seconds", "start")
+    rows = (
+        dict(zip(key, (node_name, *place), strict=True), histograms=pack_histograms(found))
+        for place, found in changed.items()
     )
+    for batch in batches(rows, _ROWS_A_STATEMENT):
+        upsert(Bucket, key, batch)
     return {start: found for (step, start), found in changed.items() if step == HOUR}
 
 
-def read_buckets(node_name: str, step_seconds: int, since: int) -> dict[int, Histograms]:
-    rows = Bucket.objects.filter(node_name=node_name, step_seconds=step_seconds, start__gte=since)
-    return {
-        start: unpack_histograms(blob) for start, blob in rows.values_list("start", "histograms")
-    }
+def read_buckets(
+    node_name: str, step_seconds: int, since: int, until: int = _END_OF_TIME
+) -> dict[int, Histograms]:
+    rows = _read_spans(node_name, [(step_seconds, since, until)])
+    return {start: unpack_histograms(blob) for _, start, blob in rows}
 
 
 def read_merged(node_name: str, step_seconds: int, since: int) -> Histograms:
     """Merge all buckets from `since` on, taking the coarsest that fit."""
     steps = [level.step_seconds for level in LEVELS if level.step_seconds >= step_seconds]
     starts = [-(-since // step) * step for step in steps]
-    wanted = Q(step_seconds=steps[-1], start__gte=starts[-1])
-    for step, start, end in zip(steps, starts, starts[1:], strict=False):
-        wanted |= Q(step_seconds=step, start__gte=start, start__lt=end)
-    rows = Bucket.objects.filter(wanted, node_name=node_name)
-    return merge(map(unpack_histograms, rows.values_list("histograms", flat=True)))
+    spans = list(zip(steps, starts, [*starts[1:], _END_OF_TIME], strict=True))
+    return merge(unpack_histograms(blob) for _, _, blob in _read_spans(node_name, spans))
+
+
+def _read_spans(node_name: str, spans: list[tuple[int, int, int]]) -> list[tuple[Any, ...]]:
+    """Each span is a step, and the starts from which and before which its buckets are wanted."""
+    parameters = [value for span in spans for value in (node_name, *span)]
+    return run(" UNION ALL ".join([_READ] * len(spans)), parameters) if spans else []

@@ -6,8 +6,10 @@ import numpy as np
 from django.db import transaction
 from numpy.typing import NDArray
 
+from console.agents.inputs import digest_of, input_digests
 from console.decisions.models import Pod
 from console.policies.store import current_policies
+from console.prepared import one_of, read, upsert
 from console.usage.buckets import Samples
 from console.usage.ledger import Ledger
 from console.usage.models import NodeState, NodeSummary, PodBatch
@@ -24,7 +26,6 @@ from console.usage.service_load import SERVICE_STREAMS, service_values
 from console.usage.slots import SLOT_SECONDS, pack_slots, slots_of
 from console.usage.summaries import lock_node, node_labels, save_node
 from scheduling.classes import classify
-from scheduling.policy import PolicySet
 
 __all__ = ["ReportError", "ingest"]
 
@@ -42,11 +43,15 @@ def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = 
         return 0
     # The whole seconds at which each sample starts, then that at which the last one ends.
     edges = np.append(parsed.times, parsed.times[-1] + parsed.interval_seconds).astype(np.int64)
-    policies, labels = current_policies(), node_labels(node_name)
-    batch_uids = _batch_uids(node_name, parsed, policies, labels)
-    services = service_values(parsed, batch_uids) if batch_uids else {}
+    inputs = digest_of(input_digests([node_name]), parsed.pod_uids)
     with transaction.atomic():
         state, summary = lock_node(node_name)
+        fields = ["tail"]
+        if state.judged_from != inputs:
+            _judge(state, summary, parsed.pod_uids)
+            state.judged_from = inputs
+            fields += ["judged_from", "batch_uids"]
+        services = service_values(parsed, set(state.batch_uids)) if state.batch_uids else {}
         ledger = Ledger(node_name, int(edges[0]), int(edges[-1]))
         fresh = _claim_samples(ledger, parsed, edges, services)
         uids, slots = _claim_pods(ledger, parsed, edges)
@@ -54,33 +59,35 @@ def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = 
             return 0
         ledger.save()
         if uids:
-            PodBatch.objects.create(
-                node_name=node_name,
-                is_node_token=is_node_token,
-                received_at=now,
-                due_at=now,
-                uids=uids,
-                first_slot=int(edges[0]) // SLOT_SECONDS,
-                slots=pack_slots(np.concatenate(slots)),
-            )
+            batch = {
+                "node_name": node_name,
+                "is_node_token": is_node_token,
+                "received_at": now,
+                "due_at": now,
+                "uids": uids,
+                "first_slot": int(edges[0]) // SLOT_SECONDS,
+                "slots": pack_slots(np.concatenate(slots)),
+            }
+            upsert(PodBatch, (), [batch])
         tail = Samples.from_bytes(state.tail).joined(fresh)
         _note_zones(summary, parsed)
         _note_recent(state, summary, parsed, tail)
-        window_seconds = policies.threshold_for(labels).window_seconds
         # A report that waited for the lock must not slide the window back.
-        save_node(state, summary, tail, window_seconds, max(now, summary.updated_at))
+        save_node(state, summary, tail, max(now, summary.updated_at), *fields)
     return max(len(fresh.streams.get(resource, ())) for resource in RESOURCES)
 
 
-def _batch_uids(
-    node_name: str, report: Report, policies: PolicySet, labels: dict[str, str]
-) -> list[str]:
-    """A pod that the inventory does not show on this node counts as a service."""
-    if not report.pods:
-        return []
-    pods = Pod.objects.filter(pk__in=list(report.pods), node_name=node_name)
-    rows = pods.values_list("uid", "namespace", "labels", "priority", "requests", named=True)
-    return [pod.uid for pod in rows if classify(policies, pod, labels).is_batch]
+def _judge(state: NodeState, summary: NodeSummary, uids: list[str]) -> None:
+    """Apply the policies. A pod that the inventory does not show on this node is a service."""
+    policies, labels = current_policies(), node_labels(state.node_name)
+    summary.window_seconds = policies.threshold_for(labels).window_seconds
+    condition, parameter = one_of("uid", uids)
+    pods = read(Pod, condition, parameter) if uids else []
+    state.batch_uids = [
+        pod.uid
+        for pod in pods
+        if pod.node_name == state.node_name and classify(policies, pod, labels).is_batch
+    ]
 
 
 def _claim_samples(
@@ -88,12 +95,15 @@ def _claim_samples(
 ) -> Samples:
     """Return the node's and zones' samples for whose second there was none before."""
     offsets = edges[:-1] - edges[0]
+    rows = np.empty((len(report.streams), len(offsets), 2))
+    rows[:, :, 0], rows[:, :, 1] = report.times, list(report.streams.values())
+    wanted = np.zeros((len(rows), edges[-1] - edges[0]), bool)
+    wanted[:, offsets] = ~np.isnan(rows[:, :, 1])
+    masks = ledger.claim(report.streams, wanted)
     streams = {}
-    for name, values in report.streams.items():
-        wanted = np.zeros(edges[-1] - edges[0], bool)
-        wanted[offsets] = ~np.isnan(values)
-        is_new = ledger.claim(name, wanted)[offsets]
-        streams[name] = np.column_stack([report.times, values])[is_new]
+    for name, own, mask in zip(report.streams, rows, masks, strict=True):
+        is_new = mask[offsets]
+        streams[name] = own[is_new]
         if name in services:
             streams[SERVICE_STREAMS[name]] = np.column_stack([report.times, services[name]])[is_new]
     return Samples(streams)
@@ -103,18 +113,17 @@ def _claim_pods(
     ledger: Ledger, report: Report, edges: NDArray[np.int64]
 ) -> tuple[list[str], list[Floats]]:
     """Return the pods that have new seconds, and their usage over those seconds."""
-    lengths = np.diff(edges)
+    wanted = (~np.isnan(report.pod_values).all(axis=1)).repeat(edges[1:] - edges[:-1], axis=1)
+    masks = ledger.claim((f"pod {uid}" for uid in report.pod_uids), wanted)
     # The ledger gives pods with one history the same mask, so they are summed in one go.
-    masks, alike = {}, defaultdict(list)
-    for uid, values in report.pods.items():
-        mask = ledger.claim(f"pod {uid}", (~np.isnan(values).all(axis=0)).repeat(lengths))
-        masks[id(mask)] = mask
-        alike[id(mask)].append(uid)
+    alike = defaultdict(list)
+    for index, mask in enumerate(masks):
+        alike[id(mask)].append(index)
     uids, slots = [], []
-    for key, group in alike.items():
-        if masks[key].any():
-            uids += group
-            slots.append(slots_of(np.array([report.pods[uid] for uid in group]), edges, masks[key]))
+    for group in alike.values():
+        if (mask := masks[group[0]]).any():
+            uids += [report.pod_uids[index] for index in group]
+            slots.append(slots_of(report.pod_values[group], edges, mask))
     return uids, slots
 
 
@@ -158,11 +167,9 @@ def _service_mean(tail: Samples, resource: str) -> float | None:
 
 
 def _recent_pods(report: Report) -> dict[str, list[float]]:
-    if not report.pods:
-        return {}
     first = report.times.searchsorted(report.times[-1] - _RECENT_SECONDS, "right")
-    values = np.array([samples[:, first:] for samples in report.pods.values()])
+    values = report.pod_values[:, :, first:]
     counts = (~np.isnan(values)).sum(axis=2)
     means = (np.nansum(values, axis=2) / np.maximum(counts, 1)).round(1).tolist()
-    rows = zip(report.pods, means, counts.all(axis=1), strict=True)
+    rows = zip(report.pod_uids, means, counts.all(axis=1).tolist(), strict=True)
     return {uid: mean for uid, mean, is_measured in rows if is_measured}

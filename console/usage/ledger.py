@@ -1,15 +1,20 @@
 """Remember which seconds a node has reported, so that each counts once."""
 
+import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from console.prepared import run, upsert
 from console.usage.models import DAY, LedgerDay
 from console.usage.packing import compress, pack, unpack
 
 Mask = NDArray[np.bool_]
+
+_READ = "SELECT start, runs FROM usage_ledgerday WHERE node_name = %s AND start BETWEEN %s AND %s"
+_RUN = struct.Struct("<i")
 
 
 def reported_seconds(node_name: str, since: int) -> Callable[[str], NDArray[np.float64]]:
@@ -40,37 +45,35 @@ class Ledger:
         self._days: dict[int, dict[str, bytes]] = {
             start: {} for start in range(first // DAY * DAY, end, DAY)
         }
-        rows = LedgerDay.objects.filter(node_name=node_name, start__in=list(self._days))
-        for start, runs in rows.values_list("start", "runs"):
+        for start, runs in run(_READ, [node_name, min(self._days), max(self._days)]):
             self._days[start] = unpack(zlib.decompress(runs))
         # Most of a node's series have the same history and the same gaps.
         self._claims: dict[tuple[bytes, ...], tuple[Mask, list[bytes]]] = {}
-        self._is_changed = False
 
-    def claim(self, series: str, wanted: Mask) -> Mask:
-        """Record the wanted seconds, and return those of them that are new."""
-        before = [day.get(series, b"") for day in self._days.values()]
-        key = (np.packbits(wanted).tobytes(), *before)
-        if key not in self._claims:
-            self._claims[key] = self._claim(wanted, before)
-        fresh, after = self._claims[key]
-        for day, old, new in zip(self._days.values(), before, after, strict=True):
-            if new != old:
-                day[series] = new
-                self._is_changed = True
-        return fresh
+    def claim(self, names: Iterable[str], wanted: Mask) -> list[Mask]:
+        """Record each series' row of wanted seconds, and return those of them that are new.
+
+        Series that come out alike get the same object.
+        """
+        days, found = list(self._days.values()), []
+        for index, (name, bits) in enumerate(zip(names, np.packbits(wanted, axis=1), strict=True)):
+            before = [day.get(name, b"") for day in days]
+            key = (bits.tobytes(), *before)
+            if key not in self._claims:
+                self._claims[key] = self._claim(wanted[index], before)
+            fresh, after = self._claims[key]
+            for day, runs in zip(days, after, strict=True):
+                if runs:
+                    day[name] = runs
+            found.append(fresh)
+        return found
 
     def save(self) -> None:
-        if self._is_changed:
-            LedgerDay.objects.bulk_create(
-                [
-                    LedgerDay(node_name=self._node_name, start=start, runs=compress(pack(day)))
-                    for start, day in self._days.items()
-                ],
-                update_conflicts=True,
-                unique_fields=["node_name", "start"],
-                update_fields=["runs"],
-            )
+        rows = [
+            {"node_name": self._node_name, "start": start, "runs": compress(pack(day))}
+            for start, day in self._days.items()
+        ]
+        upsert(LedgerDay, ("node_name", "start"), rows)
 
     def _claim(self, wanted: Mask, before: list[bytes]) -> tuple[Mask, list[bytes]]:
         fresh, after = wanted.copy(), []
@@ -78,6 +81,11 @@ class Ledger:
             low, high = max(start, self._first), min(start + DAY, self._end)
             part = fresh[low - self._first : high - self._first]
             edges = np.frombuffer(runs, "<i4").cumsum()
+            if len(edges) and edges[-1] == low - start and part.all():
+                # A regular report only makes the last run longer.
+                (length,) = _RUN.unpack(runs[-_RUN.size :])
+                after.append(runs[: -_RUN.size] + _RUN.pack(length + len(part)))
+                continue
             if len(edges) and edges[-1] > low - start:
                 cuts = (edges + (start - low)).clip(0, len(part))
                 lengths = np.diff(cuts, prepend=0, append=len(part))

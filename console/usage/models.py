@@ -67,10 +67,13 @@ class NodeState(models.Model):
     flush_count = models.BigIntegerField(default=0)
     cpu_sampled_at = models.FloatField(null=True)
     memory_sampled_at = models.FloatField(null=True)
-    # The buckets of the governing window and of the current hour, merged, and what they span.
+    # See `window_cache`: the buckets of the governing window and of the current hour.
     cached_window = models.BinaryField(default=b"")
     cached_hour = models.BinaryField(default=b"")
     cache_key = models.CharField(max_length=80, default="")
+    # The reported pods that are batch pods, and a digest of all that this was judged from.
+    batch_uids = models.JSONField(default=list, db_default=[])
+    judged_from = models.CharField(max_length=32, default="", db_default="")
     # Sums of the samples that have left the tail, for the summary's trend.
     moments = models.BinaryField(default=b"")
 

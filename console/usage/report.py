@@ -1,7 +1,9 @@
 """Check a report and turn it into arrays. Nothing here touches the database."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ _FIELDS = {
     "memory": ("memoryBytes", "memoryCapacityBytes", 1e16, 1.0),
 }
 _SAMPLE_KEYS = ("cpuCores", "memoryBytes")
+_LIMITS, _SCALES = np.array([each[2:] for each in _FIELDS.values()]).T[:, :, None]
 _ZONE_KEYS = (*_SAMPLE_KEYS, "cpuCapacityCores", "memoryCapacityBytes")
 _REPORT_KEYS = ("start", "interval", *_SAMPLE_KEYS, "zones", "pods", "agent")
 _SAMPLE_TYPES = {int, float, type(None)}
@@ -54,11 +57,12 @@ class Report:
 
     times: Floats
     interval_seconds: float
-    streams: dict[str, Floats] = field(default_factory=dict)
+    streams: dict[str, Floats]
     # By zone: millicores and bytes.
-    zone_capacities: dict[str, list[float]] = field(default_factory=dict)
-    # By UID, each of shape (resource, sample).
-    pods: dict[str, Floats] = field(default_factory=dict)
+    zone_capacities: dict[str, list[float]]
+    pod_uids: list[str]
+    # Shape (pod, resource, sample).
+    pod_values: Floats
 
 
 def check_node_name(name: str) -> None:
@@ -75,26 +79,35 @@ def parse_report(body: object, now: float) -> Report | None:
     interval = _number(body["interval"], "interval", 1, DAY)
     count = len(body["cpuCores"]) if isinstance(body["cpuCores"], list) else 0
     _check_span(start, interval, count, now)
-    report = Report(start + interval * np.arange(count, dtype=np.float64), interval)
-    report.streams.update(zip(RESOURCES, _samples(body, "", count), strict=True))
+    holders, capacities = {"": body}, {}
     for name, raw in _members(body, "zones", _ZONE_NAME, MAX_ZONES).items():
         path = f"zones.{name}."
-        zone = _object(raw, path, _ZONE_KEYS, required=_ZONE_KEYS)
-        report.zone_capacities[name] = [
+        zone = holders[path] = _object(raw, path, _ZONE_KEYS, required=_ZONE_KEYS)
+        capacities[name] = [
             _number(zone[key], path + key, 0, limit) * scale
             for _, key, limit, scale in _FIELDS.values()
         ]
-        for resource, values in zip(RESOURCES, _samples(zone, path, count), strict=True):
-            report.streams[stream_name(resource, name)] = values
     pods = _members(body, "pods", _POD_UID, MAX_PODS)
     if len(pods) * count * interval > _MAX_POD_SECONDS:
         raise ReportError("pods", "more than 1,000 pod-days of samples; split the report")
     for uid, raw in pods.items():
-        pod = _object(raw, f"pods.{uid}.", _SAMPLE_KEYS, required=_SAMPLE_KEYS)
-        report.pods[uid] = _samples(pod, f"pods.{uid}.", count)
-    if not count and body.get("agent") is None:
-        raise ReportError("cpuCores", "holds no samples; send at least one")
-    return report if count else None
+        path = f"pods.{uid}."
+        holders[path] = _object(raw, path, _SAMPLE_KEYS, required=_SAMPLE_KEYS)
+    values = _if_all_sound(holders.values(), count)
+    if values is None:
+        values = np.array([_samples(holder, path, count) for path, holder in holders.items()])
+    if not count:
+        if body.get("agent") is None:
+            raise ReportError("cpuCores", "holds no samples; send at least one")
+        return None
+    values *= _SCALES
+    streams = {
+        stream_name(resource, zone): series
+        for zone, pair in zip([None, *capacities], values, strict=False)
+        for resource, series in zip(RESOURCES, pair, strict=True)
+    }
+    times = start + interval * np.arange(count, dtype=np.float64)
+    return Report(times, interval, streams, capacities, list(pods), values[1 + len(capacities) :])
 
 
 def _check_span(start: float, interval: float, count: int, now: float) -> None:
@@ -164,9 +177,27 @@ def _number(value: object, path: str, lowest: float, highest: float) -> float:
     return float(value)
 
 
+def _if_all_sound(holders: Collection[dict[str, Any]], count: int) -> Floats | None:
+    """Every series in one pass, with shape (holder, resource, sample)."""
+    lists = [holder[key] for holder in holders for key in _SAMPLE_KEYS]
+    if set(map(type, lists)) != {list} or set(map(len, lists)) != {count}:
+        return None
+    flat = list(chain.from_iterable(lists))
+    types = set(map(type, flat))
+    if not types <= _SAMPLE_TYPES:
+        return None
+    try:
+        values = np.array(flat, np.float64).reshape(len(holders), len(RESOURCES), count)
+    except OverflowError:
+        return None
+    missed = flat.count(None) if type(None) in types else 0
+    sound = np.count_nonzero((values >= 0) & (values <= _LIMITS))
+    return values if sound + missed == len(flat) else None
+
+
 def _samples(holder: dict[str, Any], path: str, count: int) -> Floats:
-    rows = []
-    for key, _, limit, scale in _FIELDS.values():
+    """The slow way, which names the first bad sample."""
+    for key, _, limit, _ in _FIELDS.values():
         raw = holder[key]
         if not isinstance(raw, list):
             raise ReportError(path + key, f"must be a list of numbers, not {_shown(raw)}")
@@ -176,24 +207,10 @@ def _samples(holder: dict[str, Any], path: str, count: int) -> Floats:
                 f"has {len(raw)} samples and the node's cpuCores has {count}; "
                 "send null for a missed sample",
             )
-        rows.append(_series(raw, path + key, limit) * scale)
-    return np.array(rows)
-
-
-def _series(raw: list[Any], path: str, limit: float) -> Floats:
-    if set(map(type, raw)) <= _SAMPLE_TYPES:
-        try:
-            values = np.array(raw, np.float64)
-        except OverflowError:
-            pass
-        else:
-            if np.count_nonzero((values >= 0) & (values <= limit)) == len(raw) - raw.count(None):
-                return values
-    # The slow way names the first bad sample.
-    for index, value in enumerate(raw):
-        if value is not None:
+        for index, value in enumerate(raw):
             try:
-                _number(value, path, 0, limit)
+                if value is not None:
+                    _number(value, key, 0, limit)
             except ReportError as error:
-                raise ReportError(path, f"sample {index}: {error.problem}") from None
-    return np.array(raw, np.float64)
+                raise ReportError(path + key, f"sample {index}: {error.problem}") from None
+    return np.array([holder[key] for key in _SAMPLE_KEYS], np.float64)

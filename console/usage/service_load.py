@@ -4,7 +4,7 @@ Only samples taken beside a batch pod get a second series. So in any one bucket 
 series is either complete, or absent and then equal to the node's own.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -23,9 +23,9 @@ def completed(parts: list[Mapping[str, _Series]]) -> list[Mapping[str, _Series]]
     return parts
 
 
-def service_values(report: Report, batch_uids: list[str]) -> dict[str, Floats]:
+def service_values(report: Report, batch_uids: Collection[str]) -> dict[str, Floats]:
     """By resource, each of the node's samples less its batch pods' at that time."""
-    batch = np.nansum([report.pods[uid] for uid in batch_uids], axis=0)
+    batch = np.nansum(report.pod_values[[uid in batch_uids for uid in report.pod_uids]], axis=0)
     return {
         resource: np.maximum(report.streams[resource] - used, 0)
         for resource, used in zip(RESOURCES, batch, strict=True)

@@ -82,7 +82,7 @@ def slots_of(values: Floats, edges: NDArray[np.int64], fresh: NDArray[np.bool_])
     bounds = np.array([SLOT_SECONDS - offsets, offsets + ends - starts])
     groups = starts.searchsorted(slot_edges)
     columns = [
-        np.add.reduceat(np.nan_to_num(pieces) * seconds, groups, axis=2),
+        np.add.reduceat(np.fmax(pieces, 0) * seconds, groups, axis=2),
         np.add.reduceat(seconds, groups, axis=2),
         np.maximum.reduceat(bounds * seconds.any(axis=1, keepdims=True), groups, axis=2),
     ]

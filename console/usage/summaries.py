@@ -2,23 +2,23 @@
 
 from collections.abc import Collection, Iterable
 
+import msgspec
 from django.db import transaction
 
-from console.nodes.models import Node
 from console.policies.store import current_policies
+from console.prepared import one_of, read, run, update, upsert
+from console.usage import window_cache
 from console.usage.buckets import (
-    FLUSH_SECONDS,
     Histograms,
     Samples,
     add_to_buckets,
     merge,
-    read_buckets,
+    open_since,
     read_merged,
     snap,
     window_grid,
 )
 from console.usage.models import DAY, HEAT_MAP_HOURS, HOUR, NodeState, NodeSummary
-from console.usage.packing import pack_histograms, unpack_histograms
 from console.usage.report import RESOURCES, stream_name
 from console.usage.service_load import SERVICE_STREAMS
 from console.usage.trends import add_moments, trend_of
@@ -26,50 +26,52 @@ from scheduling.histogram import Histogram
 
 # A silent node's window still slides; its summary follows at this pace.
 _SLIDE_SECONDS = 60
+_OF_NODE = "node_name = %s"
+# Every save makes these anew, but for `pods`, which only a report does.
+_UNREAD = ("aggregates", "service_aggregates", "trend", "pods")
+_SELDOM_CHANGED = ("hourly", "day_p99")
+_SUMMARY_FIELDS = [field.attname for field in NodeSummary._meta.fields]
+_WINDOWS = """SELECT node_name, window_seconds, summary.updated_at, CAST(labels AS TEXT),
+    cpu_p99_milli IS NOT NULL OR memory_p99_bytes IS NOT NULL
+FROM usage_nodesummary AS summary LEFT JOIN nodes_node ON name = node_name"""
 
 
 def lock_node(node_name: str) -> tuple[NodeState, NodeSummary]:
     """Lock a node's usage until the current transaction ends."""
-    state, _ = NodeState.objects.select_for_update().get_or_create(node_name=node_name)
-    try:
-        return state, NodeSummary.objects.get(pk=node_name)
-    except NodeSummary.DoesNotExist:
-        return state, NodeSummary(node_name=node_name)
+    states = read(NodeState, _OF_NODE, node_name, for_update=True) or [
+        NodeState.objects.select_for_update().get_or_create(node_name=node_name)[0]
+    ]
+    summaries = read(NodeSummary, _OF_NODE, node_name, without=_UNREAD)
+    return states[0], summaries[0] if summaries else NodeSummary(node_name=node_name)
 
 
 def save_node(
-    state: NodeState, summary: NodeSummary, tail: Samples, window_seconds: float, now: float
+    state: NodeState, summary: NodeSummary, tail: Samples, now: float, *state_fields: str
 ) -> None:
     """Move closed samples into buckets, recompute the summary, and write both rows."""
-    open_since = snap(now, FLUSH_SECONDS)
+    name, before = state.node_name, {key: getattr(summary, key) for key in _SELDOM_CHANGED}
     hours: dict[int, Histograms] = {}
-    if (closed := tail.before(open_since)).streams:
-        hours = add_to_buckets(state.node_name, closed, now)
-        tail = tail.since(open_since)
+    # The rest is the bulk of the row, so it is written only when it changes.
+    fields = [*state_fields, "cpu_sampled_at", "memory_sampled_at"]
+    if is_flushed := tail.oldest < (first_open := open_since(name, now)):
+        closed, tail = tail.before(first_open), tail.since(first_open)
+        hours = add_to_buckets(name, closed, now)
         state.flush_count += 1
         state.moments = add_moments(state.moments, closed)
+        fields += ["tail", "flush_count", "moments"]
     state.tail = tail.to_bytes()
+    if window_cache.renew(state, summary.window_seconds, now, hours):
+        fields += window_cache.FIELDS
+    if is_flushed or not summary.day_p99:
+        summary.day_p99 = day_p99(name, tail, summary.zones, now)
+    update(NodeState, {key: getattr(state, key) for key in fields}, _OF_NODE, name)
 
-    summary.window_seconds = window_seconds
-    since, step_seconds = window_grid(summary.window_seconds, now)
-    hour = snap(now, HOUR)
-    # The caches are the bulk of the row, so they are written only when they change.
-    fields = ["tail", "flush_count", "cpu_sampled_at", "memory_sampled_at"]
-    if state.cache_key != (cache_key := f"{since} {hour} {state.flush_count}"):
-        state.cache_key = cache_key
-        state.cached_window = pack_histograms(read_merged(state.node_name, step_seconds, since))
-        this_hour = hours.get(hour) or read_buckets(state.node_name, HOUR, hour).get(hour, {})
-        state.cached_hour = pack_histograms({r: this_hour[r] for r in RESOURCES if r in this_hour})
-        fields += ["cache_key", "cached_window", "cached_hour", "moments"]
-        summary.day_p99 = day_p99(state.node_name, tail, summary.zones, now)
-    state.save(update_fields=fields)
-
+    since, hour = window_grid(summary.window_seconds, now)[0], snap(now, HOUR)
     in_window = tail.since(since).histograms()
-    _set_window_figures(summary, merge([unpack_histograms(state.cached_window), in_window]))
+    _set_window_figures(summary, merge([*window_cache.window_parts(state, since), in_window]))
     own_tail = Samples({r: tail.streams[r] for r in RESOURCES if r in tail.streams})
-    hours[hour] = merge(
-        [unpack_histograms(state.cached_hour), own_tail.bucketed(HOUR).get(hour, {})]
-    )
+    in_hour = own_tail.bucketed(HOUR).get(hour, {})
+    hours[hour] = merge([window_cache.hour_part(state, hour), in_hour])
     _set_hourly(summary, hours, hour)
     summary.trend = trend_of(state, tail)
     # If one resource cannot be read any more, the node must go stale rather than look fresh.
@@ -78,7 +80,13 @@ def save_node(
         summary.sampled_at = min(known)
         summary.updated_at = now
         summary.revision += 1
-        summary.save(force_insert=summary.revision == 1)
+        loaded = vars(summary)
+        values = {key: loaded[key] for key in _SUMMARY_FIELDS if key in loaded}
+        if summary.revision == 1:
+            upsert(NodeSummary, (), [values])
+        else:
+            changed = {k: v for k, v in values.items() if k not in before or before[k] != v}
+            update(NodeSummary, changed, _OF_NODE, name)
 
 
 def day_p99(
@@ -92,26 +100,35 @@ def day_p99(
 
 def reconcile_summaries(now: float, node_names: Collection[str] | None = None) -> int:
     """Recompute summaries whose window has changed, or slid on with no report; count them."""
-    nodes, summaries = Node.objects.all(), NodeSummary.objects.all()
+    sql, parameters = _WINDOWS, []
     if node_names is not None:
-        nodes, summaries = nodes.filter(pk__in=node_names), summaries.filter(pk__in=node_names)
-    policies, labels = current_policies(), dict(nodes.values_list("name", "labels"))
-    rows = summaries.values_list(
-        "node_name", "window_seconds", "updated_at", "cpu_p99_milli", "memory_p99_bytes"
-    )
-    outdated = [
-        name
-        for name, window_seconds, updated_at, *figures in rows
-        if window_seconds != policies.threshold_for(labels.get(name, {})).window_seconds
-        or (figures != [None, None] and _has_slid(window_seconds, updated_at, now))
-    ]
-    for name in outdated:
-        with transaction.atomic():
-            state, summary = lock_node(name)
-            window_seconds = current_policies().threshold_for(node_labels(name)).window_seconds
-            tail = Samples.from_bytes(state.tail)
-            save_node(state, summary, tail, window_seconds, max(now, summary.updated_at))
-    return len(outdated)
+        condition, parameter = one_of("node_name", node_names)
+        sql, parameters = f"{sql} WHERE {condition}", [parameter]
+    policies = current_policies()
+
+    def is_outdated(window_seconds: float, updated_at: float, labels: str, has_load: bool) -> bool:
+        threshold = policies.threshold_for(msgspec.json.decode(labels or "{}"))
+        return window_seconds != threshold.window_seconds or (
+            has_load and _has_slid(window_seconds, updated_at, now)
+        )
+
+    rows = [row for row in run(sql, parameters) if is_outdated(*row[1:])]
+    # The newest first: the others' next reports, which do the same, come sooner.
+    rows.sort(key=lambda row: -row[2])
+    for name, *_ in rows:
+        policies = current_policies()
+        if any(is_outdated(*row[1:]) for row in run(f"{_WINDOWS} WHERE {_OF_NODE}", [name])):
+            _recompute(name, now)
+    return len(rows)
+
+
+@transaction.atomic
+def _recompute(node_name: str, now: float) -> None:
+    state, summary = lock_node(node_name)
+    summary.window_seconds = current_policies().threshold_for(node_labels(node_name)).window_seconds
+    state.judged_from = ""
+    tail = Samples.from_bytes(state.tail)
+    save_node(state, summary, tail, max(now, summary.updated_at), "judged_from")
 
 
 def _has_slid(window_seconds: float, updated_at: float, now: float) -> bool:
@@ -120,7 +137,8 @@ def _has_slid(window_seconds: float, updated_at: float, now: float) -> bool:
 
 
 def node_labels(node_name: str) -> dict[str, str]:
-    return Node.objects.filter(pk=node_name).values_list("labels", flat=True).first() or {}
+    rows = run("SELECT CAST(labels AS TEXT) FROM nodes_node WHERE name = %s", [node_name])
+    return msgspec.json.decode(rows[0][0], type=dict[str, str]) if rows else {}
 
 
 def _p99s(histograms: Histograms, zone: str | None = None) -> list[float | None]:
