@@ -79,6 +79,8 @@ def answer_report(
         config.refresh_from_db(fields=["epoch", "revision", "plan"])
     signed = sign(config)
     return {
+        # Agents date their samples by this clock, whatever their own says.
+        "time": time.time(),
         "signingKey": signing_key(node_name),
         "config": {"body": signed.body, "signature": signed.signature},
     }
