@@ -26,6 +26,9 @@ from scheduling.storage.state import Storage
 
 __all__ = ["Cluster"]
 
+# A node that is deleted and registers again finds its load, and so does not pass for idle.
+_DEPARTED_NODES_KEPT = 200
+
 
 class Cluster:
     """Nodes, pods and load. Each change reports what it could mean for a waiting pod."""
@@ -55,6 +58,7 @@ class Cluster:
         # Each Service's selector, under its namespace and one of the labels that it asks for.
         self._services_by_label: dict[Hashable, dict[str, LabelSelector]] = {}
         self._namespaces_by_selector: dict[LabelSelector, frozenset[str]] = {}
+        self._departed_nodes: dict[str, None] = {}
         self._changed_nodes: set[str] = set()
         self._changed_pods: dict[str, tuple[Pod, bool]] = {}
         self.set_policies(policies)
@@ -133,6 +137,7 @@ class Cluster:
             return Change.NONE
         self.nodes.put(node)
         if old is None:
+            self._departed_nodes.pop(node.name, None)
             self.index.forget_counts()
             self.holds.node_added(node.name)
             for pod in self.pods_on(node.name):
@@ -144,6 +149,12 @@ class Cluster:
             return Change.NONE
         self.nodes.remove(name)
         self.index.forget_counts()
+        self._departed_nodes[name] = None
+        if len(self._departed_nodes) > _DEPARTED_NODES_KEPT:
+            oldest = next(iter(self._departed_nodes))
+            del self._departed_nodes[oldest]
+            self.load.forget_node(oldest)
+            self.zones.forget_node(oldest)
         return self._node_changed(name)
 
     def put_object(self, kind: str, key: str, parsed: Any | None) -> Change:

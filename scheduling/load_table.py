@@ -138,6 +138,9 @@ class LoadTable:
         self._loads[node_name] = load
         self._outdated.add(node_name)
 
+    def forget_node(self, node_name: str) -> None:
+        self._loads.pop(node_name, None)
+
     def set_held(self, node_name: str, usage: Usage | None) -> None:
         """The load that pods for which room is held there are expected to bring."""
         if usage:

@@ -158,6 +158,8 @@ class Scheduler:
     def step(self, now: float) -> list[Decision]:
         """Run the timers and at most one scheduling cycle, or one for each member of a gang."""
         self.catch_up(now)
+        self.cluster.nodes.allocatable.tidy()
+        self.cluster.nodes.requested.tidy()
         attempts = self._attempts
         put_partly_bound_first(attempts)
         entry = self.queue.pop(now)

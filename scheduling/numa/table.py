@@ -85,9 +85,18 @@ class ZoneTable:
         """Say whether it is news."""
         if self._reported.get(node_name, _UNKNOWN) == topology:
             return False
-        self._reported[node_name] = topology
+        if topology == _UNKNOWN:
+            del self._reported[node_name]
+        else:
+            self._reported[node_name] = topology
         self._resized(node_name)
         return True
+
+    def forget_node(self, name: str) -> None:
+        """Its topology stays until it is withdrawn, since the same one is not given twice."""
+        self._sampled_capacities.pop(name, None)
+        self._outdated.discard(name)
+        self._outdated_heat.discard(name)
 
     def node_changed(self, name: str) -> None:
         self._outdated.add(name)
