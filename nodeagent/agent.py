@@ -1,24 +1,28 @@
-"""The running agent: sample each second, keep the config in force, restore on the way out."""
+"""The running agent: sample each second, and keep the config in force."""
 
 import logging
 import math
 import queue
+import random
 import time
 from dataclasses import dataclass
 from typing import Any
 
 from nodeagent import cgroups
 from nodeagent.backlog import Backlog
+from nodeagent.clock import Clock
 from nodeagent.config import Config, ConfigRefusedError, Inbox, parse_config
 from nodeagent.console_client import ConsoleClient
 from nodeagent.controls import LIMITS, files_of
 from nodeagent.enforcer import Enforcer, Outcome, restore_all
 from nodeagent.errors import AgentError
+from nodeagent.facts import node_facts
 from nodeagent.hardware import read_hardware
 from nodeagent.listener import Listener
 from nodeagent.neighbours import Neighbours
 from nodeagent.reporter import Reporter
 from nodeagent.sampler import Sample, Sampler
+from nodeagent.spool import Spool
 from nodeagent.state import Journal, StateFolder
 from nodeagent.suppression import Suppressor
 from nodeagent.topology import read_topology
@@ -30,6 +34,7 @@ _CHECK_EVERY_SECONDS = 3
 _SURVEY_EVERY_SECONDS = 60
 # The kernel counts CPU time in hundredths of a second, which a shorter sample would show.
 _MIN_SAMPLE_SECONDS = 0.25
+_STUCK_AFTER_SECONDS = 30
 _MAX_ERRORS = 20
 _MAX_TEXT_LENGTH = 500
 _MAX_UID_LENGTH = 64
@@ -48,6 +53,7 @@ class Options:
     proc_root: str
     sys_root: str
     kubelet_dir: str
+    keeps_on_stop: bool
 
 
 class Agent:
@@ -57,19 +63,32 @@ class Agent:
         self._enforcer = Enforcer(Journal(state.journal_path))
         self._neighbours = Neighbours(options.proc_root, options.kubelet_dir)
         self._tree = cgroups.scan(options.cgroup_root)
-        self._suppressor = Suppressor(options.proc_root, options.sys_root, state.path)
+        self._clock = Clock()
+        self._suppressor = Suppressor(
+            options.proc_root, options.sys_root, state.path, self._clock.console_time
+        )
         self._overlay: Overlay = {}
         self._is_held = False
         self._sampler = Sampler(options.proc_root, options.sys_root)
-        self._backlog = Backlog()
+        self._backlog = Backlog(Spool(state.spool_path, self._clock))
         # Unlike an Event, a SimpleQueue may be used from a signal handler.
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._inbox = Inbox(options.node_name, self._saved_config(), self._wake)
-        self._reporter = Reporter(client, self._backlog, self._inbox, self._describe)
+        self._reporter = Reporter(
+            client,
+            self._backlog,
+            self._inbox,
+            self._describe,
+            self._clock,
+            options.report_every_seconds,
+        )
         self._listener: Listener | None = None
         self._is_stopping = False
         self._checked: Config | None = None
         self._applied: Config | None = None
+        self._saved = self._inbox.config
+        self._facts: dict[str, str] = {}
+        self._turned_at: float | None = None
         self._topology: dict[str, Any] | None = None
         self._status: dict[str, Any] = {}
         self._next_check_at = 0.0
@@ -89,8 +108,9 @@ class Agent:
         self._check()
         self._reporter.start()
         self._loop()
-        errors = self._restore()
+        errors = [] if self._options.keeps_on_stop else self._restore()
         self._backlog.seal()
+        self._backlog.save()
         self._reporter.stop(wait_seconds=2)
         if errors:
             raise AgentError(" ".join(errors[:_MAX_ERRORS]))
@@ -98,20 +118,26 @@ class Agent:
     def _loop(self) -> None:
         sampled_at = report_at = surveyed_at = time.monotonic()
         self._sampler.sample(sampled_at)
+        # Agents that start together must not go on reporting together.
+        interval_share = random.uniform(0.1, 1)
         while not self._is_stopping:
+            self._turned_at = time.monotonic()
             # Samples fall on the clock's whole seconds, so that nodes line up.
-            tick = math.floor(time.time()) + 1
+            tick = math.floor(self._clock.steady()) + 1
             self._wait_until(tick)
             now = time.monotonic()
             sample = None
-            if time.time() >= tick and now - sampled_at >= _MIN_SAMPLE_SECONDS:
+            if self._clock.steady() >= tick and now - sampled_at >= _MIN_SAMPLE_SECONDS:
                 sample = self._sampler.sample(now)
-                self._backlog.add(math.floor(time.time()) - 1, sample)
+                self._backlog.add(math.floor(self._clock.steady()) - 1, sample)
                 sampled_at = now
                 if now + 0.5 >= report_at:
                     self._backlog.seal()
                     self._reporter.report_soon()
-                    report_at = now + self._options.report_every_seconds
+                    report_at = now + self._options.report_every_seconds * interval_share
+                    interval_share = 1
+                if self._reporter.is_failing:
+                    self._backlog.save()
             if now - surveyed_at >= _SURVEY_EVERY_SECONDS:
                 self._survey()
                 surveyed_at = now
@@ -122,12 +148,20 @@ class Agent:
 
     def _wait_until(self, tick: int) -> None:
         try:
-            self._wakeups.get(timeout=min(max(tick - time.time(), 0), 1) + 0.001)
+            self._wakeups.get(timeout=max(tick - self._clock.steady(), 0) + 0.001)
         except queue.Empty:
             return
 
     def _wake(self) -> None:
         self._wakeups.put(None)
+
+    def _ailment(self) -> str | None:
+        """What a restart would cure, which an absent console or a full disk is not."""
+        if self._turned_at is None:
+            return "the agent is starting"
+        if time.monotonic() - self._turned_at > _STUCK_AFTER_SECONDS:
+            return f"nothing has been sampled for {_STUCK_AFTER_SECONDS} s"
+        return None if self._reporter.is_alive else "the reporting thread has ended"
 
     def _survey(self) -> None:
         """Read what seldom changes."""
@@ -135,10 +169,13 @@ class Agent:
         self._neighbours.forget_processes()
         self._enforcer.use(read_hardware(self._options.sys_root))
         self._topology = read_topology(self._options.sys_root)
+        self._facts = node_facts(self._tree, self._options.sys_root)
 
     def _check(self, sample: Sample | None = None) -> None:
         """Find new pods, apply a new config, and repair drift."""
-        self._tree = cgroups.scan(self._options.cgroup_root)
+        before, self._tree = self._tree, cgroups.scan(self._options.cgroup_root)
+        if self._tree.pod_roots != before.pod_roots:
+            self._survey()
         self._sampler.track_pods(self._tree)
         self._neighbours.look()
         config = self._inbox.config
@@ -184,8 +221,12 @@ class Agent:
             wishes = combine(config, self._overlay, self._tree, self._neighbours)
             outcome = self._enforcer.enforce(wishes, self._tree, audits=audits)
             # After the writes, so that a full disk cannot keep observe mode from restoring.
-            if config is not self._checked:
-                self._state.save_config(config.body)
+            if config is not self._saved:
+                try:
+                    self._state.save_config(config.body)
+                    self._saved = config
+                except OSError as error:
+                    outcome.errors.append(f"Cannot use {self._state.path}: {error.strerror}.")
             return outcome
 
     def _restore(self) -> list[str]:
@@ -214,11 +255,7 @@ class Agent:
             "errors": [_short(error) for error in errors[:_MAX_ERRORS]],
             "controls": outcome.controls,
             "topology": self._topology,
-            "facts": {
-                "cgroupVersion": f"v{tree.version}",
-                "cgroupLayout": ", ".join(tree.pod_roots) or "unknown",
-                **self._neighbours.facts(),
-            },
+            "facts": self._facts | self._neighbours.facts(),
         }
         before, self._status = self._status, status
         for error in errors[:_MAX_ERRORS]:
@@ -237,6 +274,7 @@ class Agent:
         status, config = self._status, self._checked
         console_uids = config.console_uids if config else {}
         return status | {
+            "facts": status["facts"] | {"clockOffsetSeconds": str(self._clock.offset_seconds())},
             "activity": self._suppressor.activity(),
             "listen": self._listener.to_json()
             if self._listener and not self._is_stopping
@@ -249,10 +287,10 @@ class Agent:
         }
 
     def _listen(self, address: tuple[str, int]) -> None:
-        self._listener = Listener(address, self._inbox, self._reporter.report_soon)
+        self._listener = Listener(address, self._inbox, self._reporter.report_soon, self._ailment)
 
     def _saved_config(self) -> Config | None:
-        """After a crash the config stays in force, even while the console is away."""
+        """After a restart the config stays in force, even while the console is away."""
         body = self._state.saved_config()
         try:
             return parse_config(body, self._options.node_name) if body else None

@@ -6,30 +6,58 @@ import threading
 import zlib
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from nodeagent.sampler import Sample, Usage
+from nodeagent.spool import Spool
 
 _log = logging.getLogger(__name__)
 
 _MAX_SAMPLES_A_REPORT = 60
 _MAX_BYTES = 8 * 1024 * 1024
+# Each takes a block of the disk, however small it is.
+_MAX_REPORTS = 2880
 _MISSED = Usage(None, None)
 
 
-class Backlog:
-    """`add` and `seal` belong to the sampling thread; `oldest` and `discard` to the sender."""
+@dataclass(slots=True, eq=False)
+class Sealed:
+    """A report never changes once it is sealed, so a resend counts once."""
 
-    def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
+    # By the agent's steady clock.
+    start: int
+    packed: bytes
+    spool_name: str | None = None
+
+    def unpack(self, correction_seconds: int = 0) -> dict[str, Any]:
+        report: dict[str, Any] = json.loads(zlib.decompress(self.packed))
+        return report | {"start": self.start + correction_seconds}
+
+
+class Backlog:
+    """`newest` and `discard` belong to the sender, and the rest to the sampling thread."""
+
+    def __init__(self, spool: Spool, max_bytes: int = _MAX_BYTES) -> None:
+        self._spool = spool
         self._max_bytes = max_bytes
         self._start = 0
         self._samples: list[Sample] = []
         self._lock = threading.Lock()
-        self._reports: deque[bytes] = deque()
+        self._reports: deque[Sealed] = deque()
         self._held_bytes = 0
+        for start, name, packed in spool.saved():
+            sealed = Sealed(start, packed, name)
+            try:
+                sealed.unpack()
+            except (zlib.error, ValueError, TypeError):
+                _log.warning("Dropping the saved report %s, which is damaged.", name)
+                spool.remove(name)
+            else:
+                self._hold(sealed)
 
     def add(self, second: int, sample: Sample) -> None:
-        # A pause or a step of the clock starts a new report, which leaves the gap a gap.
+        # A pause starts a new report, which leaves the gap a gap.
         if second != self._start + len(self._samples):
             self.seal()
         if not self._samples:
@@ -39,35 +67,47 @@ class Backlog:
             self.seal()
 
     def seal(self) -> None:
-        """Close the report being gathered. It never changes after, so a resend counts once."""
-        if not self._samples:
-            return
-        report = json.dumps(_report(self._start, self._samples), separators=(",", ":"))
-        packed = zlib.compress(report.encode(), 1)
-        self._samples = []
+        """Close the report being gathered."""
+        if self._samples:
+            report = json.dumps(_report(self._samples), separators=(",", ":"))
+            self._samples = []
+            self._hold(Sealed(self._start, zlib.compress(report.encode(), 1)))
+
+    def save(self) -> None:
+        """Put on the disk what is only in memory."""
         with self._lock:
-            self._reports.append(packed)
-            self._held_bytes += len(packed)
-            while self._held_bytes > self._max_bytes:
-                self._held_bytes -= len(self._reports.popleft())
+            for sealed in self._reports:
+                sealed.spool_name = sealed.spool_name or self._spool.save(
+                    sealed.start, sealed.packed
+                )
+                if sealed.spool_name is None:
+                    return
+
+    def newest(self) -> Sealed | None:
+        with self._lock:
+            return self._reports[-1] if self._reports else None
+
+    def discard(self, sealed: Sealed) -> None:
+        with self._lock:
+            if sealed in self._reports:
+                self._drop(sealed)
+
+    def _hold(self, sealed: Sealed) -> None:
+        with self._lock:
+            self._reports.append(sealed)
+            self._held_bytes += len(sealed.packed)
+            while self._held_bytes > self._max_bytes or len(self._reports) > _MAX_REPORTS:
+                self._drop(self._reports[0])
                 _log.warning("The buffer is full; its oldest samples were dropped.")
 
-    def oldest(self) -> bytes | None:
-        with self._lock:
-            return self._reports[0] if self._reports else None
-
-    def discard(self, packed: bytes) -> None:
-        with self._lock:
-            if self._reports and self._reports[0] is packed:
-                self._held_bytes -= len(self._reports.popleft())
+    def _drop(self, sealed: Sealed) -> None:
+        self._reports.remove(sealed)
+        self._held_bytes -= len(sealed.packed)
+        if sealed.spool_name:
+            self._spool.remove(sealed.spool_name)
 
 
-def unpack(packed: bytes) -> dict[str, Any]:
-    report: dict[str, Any] = json.loads(zlib.decompress(packed))
-    return report
-
-
-def _report(start: int, samples: Sequence[Sample]) -> dict[str, Any]:
+def _report(samples: Sequence[Sample]) -> dict[str, Any]:
     capacities = {name: size for each in samples for name, size in each.zone_capacities.items()}
     zones = {
         name: {"cpuCapacityCores": size.cpu_cores, "memoryCapacityBytes": size.memory_bytes}
@@ -80,7 +120,7 @@ def _report(start: int, samples: Sequence[Sample]) -> dict[str, Any]:
         if any(usage != _MISSED for usage in usages):
             pods[uid] = _series(usages)
     node = _series([each.node for each in samples])
-    return {"start": start, "interval": 1, **node, "zones": zones, "pods": pods}
+    return {"interval": 1, **node, "zones": zones, "pods": pods}
 
 
 def _series(usages: Sequence[Usage]) -> dict[str, Any]:

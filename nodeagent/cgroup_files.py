@@ -4,6 +4,7 @@ import errno
 import math
 import os
 from contextlib import suppress
+from functools import cache
 
 from nodeagent.cgroups import CgroupTree, is_above_pods, is_inside_a_pod
 from nodeagent.controls import IO_MAX_KEYS, PER_DISK_FILES, PROTECTION_FILES, WRITABLE_FILES
@@ -12,6 +13,8 @@ from nodeagent.controls import IO_MAX_KEYS, PER_DISK_FILES, PROTECTION_FILES, WR
 GONE = (errno.ENOENT, errno.ENODEV)
 NO_IO_LIMITS = dict.fromkeys(IO_MAX_KEYS.values(), "max")
 _MAX_FILE_BYTES = 65536
+# In a container with a cgroup namespace, this is the container's own group.
+_NAMESPACE_ROOT = "/sys/fs/cgroup"
 
 
 def name_of(path: str) -> str:
@@ -66,7 +69,12 @@ def groups_below(tree: CgroupTree, folder: str) -> list[str]:
     """A pod's containers and what they made, parents first."""
     try:
         with os.scandir(f"{tree.root}/{folder}") as entries:
-            names = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+            names = sorted(
+                entry.name
+                for entry in entries
+                if entry.is_dir(follow_symlinks=False)
+                and not (tree.version == 2 and _is_own(entry))
+            )
     except OSError:
         return []
     groups = [f"{folder}/{name}" for name in names]
@@ -76,6 +84,20 @@ def groups_below(tree: CgroupTree, folder: str) -> list[str]:
             if os.stat(f"{tree.root}/{group}").st_nlink != 2:
                 groups += groups_below(tree, group)
     return groups
+
+
+def _is_own(group: os.DirEntry[str]) -> bool:
+    """Under `nsdelegate`, which systemd sets, no process may write to its namespace's root."""
+    own = _status_of(_NAMESPACE_ROOT)
+    return own is not None and group.inode() == own.st_ino and group.stat().st_dev == own.st_dev
+
+
+@cache
+def _status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError:
+        return None
 
 
 def inherited_cpuset(tree: CgroupTree, path: str) -> str | None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from nodeagent import cgroups
+from nodeagent import VERSION, cgroups, logs
 from nodeagent.agent import Agent, Options
 from nodeagent.console_client import ConsoleClient
 from nodeagent.enforcer import restore_all
@@ -23,16 +23,17 @@ _STATE_DIR = "/var/lib/loadline-agent"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_format = "text"
     try:
         arguments = _parser().parse_args(argv)
+        logs.start_logging(log_format := arguments.log_format)
         arguments.command(arguments)
-    except AgentError as error:
-        print(f"loadline-agent: {error}", file=sys.stderr)
-        return error.exit_status
-    except OSError as error:
-        print(f"loadline-agent: {error}", file=sys.stderr)
-        return 1
+    except (AgentError, OSError) as error:
+        if log_format == "json":
+            logging.getLogger(__name__).error("%s", error)
+        else:
+            print(f"loadline-agent: {error}", file=sys.stderr)
+        return error.exit_status if isinstance(error, AgentError) else 1
     return 0
 
 
@@ -53,6 +54,7 @@ def _run(arguments: argparse.Namespace) -> None:
         proc_root=arguments.proc_root or "/proc",
         sys_root=arguments.sys_root or "/sys",
         kubelet_dir=arguments.kubelet_dir,
+        keeps_on_stop=arguments.keep_on_stop,
     )
     # Three files stay open for each pod, and the usual soft limit is 1,024.
     with suppress(ValueError, OSError):
@@ -92,6 +94,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="loadline-agent", description="Loadline's node agent.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
     commands = parser.add_subparsers(required=True)
     run = commands.add_parser("run", help="sample this node, report, and apply its config")
     run.set_defaults(command=_run)
@@ -110,6 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--report-every", type=_seconds, default=30, metavar="SECONDS", help="default: 30")
     add("--ca-file", metavar="FILE", help="trust these certificates, in place of the system's")
     add("--allow-plain-http", action="store_true", help="allow http:// to a server off loopback")
+    add("--keep-on-stop", action="store_true", help="put nothing back at SIGTERM, for upgrades")
     add("--sys-root", type=_folder, metavar="DIR", help="default: /sys")
     add("--proc-root", type=_folder, metavar="DIR", help="default: /proc")
     add("--kubelet-dir", default="/var/lib/kubelet", metavar="DIR", help="default: %(default)s")
@@ -119,6 +123,7 @@ def _parser() -> argparse.ArgumentParser:
         add = command.add_argument
         add("--cgroup-root", type=_folder, metavar="DIR", help=f"default: {default}")
         add("--state-dir", default=_STATE_DIR, metavar="DIR", help="default: %(default)s")
+        add("--log-format", choices=logs.FORMATS, default="text", help="default: %(default)s")
     return parser
 
 

@@ -3,10 +3,11 @@
 import http.client
 import ipaddress
 import json
+import os
 import ssl
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from nodeagent.errors import BadInputError
@@ -14,6 +15,13 @@ from nodeagent.errors import BadInputError
 _TIMEOUT_SECONDS = 15
 _MAX_REPLY_BYTES = 4 * 1024 * 1024
 _MAX_TOKEN_BYTES = 4096
+_MAX_RETRY_AFTER_SECONDS = 300
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    retry_after_seconds: int
 
 
 class ConsoleClient:
@@ -44,12 +52,13 @@ class ConsoleClient:
             raise BadInputError("--ca-file has no use with an http:// server; use https")
         self._host, self._port = url.hostname, port or (443 if url.scheme == "https" else 80)
         self._path = f"{url.path.rstrip('/')}/api/v1/nodes/{quote(node_name, safe='')}/reports/"
+        self._ca_file, self._ca_stamp = ca_file, _stamp(ca_file)
         self._tls = _tls_context(ca_file) if url.scheme == "https" else None
         self._token_file = token_file
         _read_token(token_file)
 
-    def post(self, build_report: Callable[[str], dict[str, Any]]) -> tuple[int, bytes]:
-        """Send what `build_report` makes, given this end's address. Return status and reply."""
+    def post(self, build_report: Callable[[str], dict[str, Any]]) -> Reply:
+        """Send what `build_report` makes, given this end's address."""
         headers = {
             # Read each time, so that a rotated token needs no restart.
             "Authorization": f"Bearer {_read_token(self._token_file)}",
@@ -62,11 +71,15 @@ class ConsoleClient:
             body = json.dumps(report, separators=(",", ":")).encode()
             connection.request("POST", self._path, body, headers)
             response = connection.getresponse()
-            return response.status, response.read(_MAX_REPLY_BYTES)
+            wait = response.getheader("Retry-After", "")
+            wait_seconds = min(int(wait), _MAX_RETRY_AFTER_SECONDS) if wait.isdecimal() else 0
+            return Reply(response.status, response.read(_MAX_REPLY_BYTES), wait_seconds)
 
     def _connection(self) -> http.client.HTTPConnection:
         if self._tls is None:
             return http.client.HTTPConnection(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        if (stamp := _stamp(self._ca_file)) != self._ca_stamp:
+            self._tls, self._ca_stamp = _tls_context(self._ca_file), stamp
         return http.client.HTTPSConnection(
             self._host, self._port, timeout=_TIMEOUT_SECONDS, context=self._tls
         )
@@ -77,6 +90,15 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _stamp(path: str | None) -> tuple[int, int, int] | None:
+    """Changes when the file does, also where Kubernetes swaps a link to renew it."""
+    try:
+        status = os.stat(path or "")
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def _tls_context(ca_file: str | None) -> ssl.SSLContext:

@@ -171,6 +171,7 @@ def restore_all(tree: CgroupTree, journal: Journal, *, but: Collection[str] = ()
     leaving = [path for path in draft.originals if name_of(path) not in but]
     result = move(tree, _originals_of(leaving, draft))
     _forget_restored(leaving, result, tree, draft, outcome, may_forget=may_forget)
+    draft.keep_sizes_of(_by_pod(draft.originals))
     _save(draft, root, outcome)
     return outcome
 

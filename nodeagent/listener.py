@@ -1,4 +1,4 @@
-"""Takes pushed configs: `POST /config`, signed in the Loadline-Signature header."""
+"""Takes `POST /config`, signed in the Loadline-Signature header, and answers `GET /healthz`."""
 
 import json
 import logging
@@ -20,7 +20,14 @@ class Listener(socketserver.TCPServer):
 
     allow_reuse_address = True
 
-    def __init__(self, address: tuple[str, int], inbox: Inbox, on_old: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        address: tuple[str, int],
+        inbox: Inbox,
+        on_old: Callable[[], None],
+        ailment: Callable[[], str | None],
+    ) -> None:
+        self.ailment = ailment
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self.inbox = inbox
         self.on_old = on_old
@@ -38,6 +45,14 @@ class Listener(socketserver.TCPServer):
 class _PushHandler(BaseHTTPRequestHandler):
     server: Listener
     timeout = 2
+
+    def do_GET(self) -> None:
+        if self.path != "/healthz":
+            self._answer(HTTPStatus.NOT_FOUND, {"error": "the only page is /healthz"})
+        elif ailment := self.server.ailment():
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, {"error": ailment})
+        else:
+            self._answer(HTTPStatus.OK, {"status": "ok"})
 
     def do_POST(self) -> None:
         try:

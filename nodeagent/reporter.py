@@ -9,7 +9,8 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
-from nodeagent.backlog import Backlog, unpack
+from nodeagent.backlog import Backlog, Sealed
+from nodeagent.clock import Clock
 from nodeagent.config import ConfigRefusedError, Inbox
 from nodeagent.console_client import ConsoleClient
 from nodeagent.errors import AgentError
@@ -17,7 +18,10 @@ from nodeagent.errors import AgentError
 _log = logging.getLogger(__name__)
 
 _MIN_PAUSE_SECONDS = 0.25
-_MAX_PAUSE_SECONDS = 15
+# The longest pause after a failure is the report interval, within these bounds.
+_LONGEST_PAUSE_SECONDS = (2, 60)
+_CATCH_UP_SPEED = 10
+_USUAL_REPORT_SECONDS = 30
 # Sending the same samples again would get the same answer.
 _FINAL_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
@@ -29,7 +33,12 @@ class Reporter:
         backlog: Backlog,
         inbox: Inbox,
         describe_agent: Callable[[str], dict[str, Any]],
+        clock: Clock,
+        every_seconds: float,
     ) -> None:
+        self._clock = clock
+        self._every_seconds = every_seconds
+        self._retry_after_seconds = 0
         self._client = client
         self._backlog = backlog
         self._inbox = inbox
@@ -40,6 +49,14 @@ class Reporter:
         self._last_failure: str | None = None
         # What went wrong with the last reply or the last samples, to show on the node's page.
         self._problems: dict[str, str] = {}
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def is_failing(self) -> bool:
+        return self._last_failure is not None
 
     def start(self) -> None:
         self._thread.start()
@@ -54,55 +71,89 @@ class Reporter:
         self._thread.join(wait_seconds)
 
     def _run(self) -> None:
+        low, high = _LONGEST_PAUSE_SECONDS
+        longest_seconds = min(max(self._every_seconds, low), high)
         pause_seconds = _MIN_PAUSE_SECONDS
-        while True:
-            self._due.wait()
+        catch_up_seconds: float | None = None
+        while not self._stopping.is_set():
+            self._due.wait(catch_up_seconds)
             self._due.clear()
-            is_last = self._stopping.is_set()
-            is_sent = self._send_all()
-            if is_last:
-                return
-            if is_sent:
+            if self._stopping.is_set():
+                break
+            started_at = self._clock.steady()
+            if self._try_to_send():
                 pause_seconds = _MIN_PAUSE_SECONDS
+                catch_up_seconds = self._catch_up_seconds(self._clock.steady() - started_at)
             else:
-                pause_seconds = min(pause_seconds * 2, _MAX_PAUSE_SECONDS)
+                pause_seconds = min(pause_seconds * 2, longest_seconds)
                 self._due.set()
             # At random, so that a cluster's agents do not all return in the same instant.
-            self._stopping.wait(pause_seconds * random.uniform(0.5, 1))
+            asked_seconds = self._retry_after_seconds * random.uniform(1, 2)
+            self._stopping.wait(max(pause_seconds * random.uniform(0.5, 1), asked_seconds))
+        while self._try_to_send() and self._backlog.newest():
+            pass
 
-    def _send_all(self) -> bool:
-        while True:
-            try:
-                self._send(self._backlog.oldest())
-            except (OSError, ValueError, http.client.HTTPException, AgentError) as error:
-                if str(error) != self._last_failure:
-                    _log.warning("Cannot report, and will keep trying: %s", error)
-                self._last_failure = str(error)
-                return False
-            if self._last_failure is not None:
-                _log.info("Reporting again.")
-                self._last_failure = None
-            if self._backlog.oldest() is None:
-                return True
+    def _catch_up_seconds(self, took_seconds: float) -> float | None:
+        """When to send an older report. A console that answers slowly gets them slowly."""
+        if self._backlog.newest() is None:
+            return None
+        usual_seconds = min(self._every_seconds, _USUAL_REPORT_SECONDS)
+        seconds = max(usual_seconds / _CATCH_UP_SPEED, took_seconds * _CATCH_UP_SPEED)
+        return min(seconds, usual_seconds) * random.uniform(0.5, 1)
 
-    def _send(self, packed: bytes | None) -> None:
+    def _try_to_send(self) -> bool:
+        self._retry_after_seconds = 0
+        try:
+            if self._clock.correction_seconds is None:
+                # No sample leaves before the console's time is known.
+                self._send(None)
+                if self._backlog.newest():
+                    self._send(self._backlog.newest())
+            else:
+                # The newest first: the scheduler needs the present, and history can wait.
+                self._send(self._backlog.newest())
+        except (OSError, ValueError, http.client.HTTPException, AgentError) as error:
+            if str(error) != self._last_failure:
+                _log.warning("Cannot report, and will keep trying: %s", error)
+            self._last_failure = str(error)
+            return False
+        if self._last_failure is not None:
+            _log.info("Reporting again.")
+            self._last_failure = None
+        return True
+
+    def _send(self, sealed: Sealed | None) -> None:
+        correction_seconds = self._clock.correction_seconds or 0
+
         def build_report(local_address: str) -> dict[str, Any]:
             agent = self._describe_agent(local_address)
             agent["errors"] = [*self._problems.values(), *agent["errors"]]
-            return (unpack(packed) if packed else {}) | {"agent": agent}
+            return (sealed.unpack(correction_seconds) if sealed else {}) | {"agent": agent}
 
-        status, reply = self._client.post(build_report)
+        asked_at = self._clock.steady()
+        status, body, self._retry_after_seconds = self._client.post(build_report)
         if 200 <= status < 300:
-            self._take_config(json.loads(reply))
-            if packed:
-                self._backlog.discard(packed)
+            reply = json.loads(body)
+            self._learn_time(reply, asked_at)
+            self._take_config(reply)
+            if sealed:
+                self._backlog.discard(sealed)
                 self._note("samples", None)
             return
-        answer = f"HTTP {status} {' '.join(reply[:300].decode(errors='replace').split())}"
-        if not packed or status not in _FINAL_REFUSALS:
+        answer = f"HTTP {status} {' '.join(body[:300].decode(errors='replace').split())}"
+        if not sealed or status not in _FINAL_REFUSALS:
             raise AgentError(f"the console answered {answer}")
-        self._backlog.discard(packed)
-        self._note("samples", f"The console refused samples: {answer}")
+        # The fault may lie with the status, or with a step of the console's clock.
+        self._send(None)
+        if self._clock.correction_seconds == correction_seconds:
+            self._backlog.discard(sealed)
+            self._note("samples", f"The console refused samples: {answer}")
+
+    def _learn_time(self, reply: object, asked_at: float) -> None:
+        before = self._clock.offset_seconds()
+        self._clock.learn(reply.get("time") if isinstance(reply, dict) else None, asked_at)
+        if (offset := self._clock.offset_seconds()) != before:
+            _log.warning("This node's clock is %+d s from the console's, which is used.", offset)
 
     def _take_config(self, reply: Any) -> None:
         try:

@@ -17,6 +17,7 @@ class StateFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.journal_path = os.path.join(path, "originals.json")
+        self.spool_path = os.path.join(path, "unsent")
         self._config_path = os.path.join(path, "config.json")
         self._hold_path = os.path.join(path, "restored")
 
@@ -52,7 +53,12 @@ class StateFolder:
         return None if text is None else text.encode()
 
     def save_config(self, body: bytes) -> None:
-        _replace(self._config_path, body)
+        try:
+            _replace(self._config_path, body)
+        except OSError:
+            # Or the next start would put an outdated config in force.
+            self.forget_config()
+            raise
 
     def forget_config(self) -> None:
         _remove(self._config_path)
@@ -112,16 +118,24 @@ class Journal:
             "notes": notes,
             "sizes": sizes,
         }
-        _replace(self._path, json.dumps(document).encode())
+        if originals or sizes:
+            _replace(self._path, json.dumps(document).encode())
+        else:
+            # This needs no room, so a restore also ends well on a full disk.
+            _remove(self._path)
         self.cgroup_root, self.originals = cgroup_root, originals
         self.notes, self.sizes = notes, sizes
 
 
 def _replace(path: str, content: bytes) -> None:
-    with open(f"{path}.new", "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with open(f"{path}.new", "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        _remove(f"{path}.new")
+        raise
     os.replace(f"{path}.new", path)
     folder = os.open(os.path.dirname(path), os.O_RDONLY)
     try:

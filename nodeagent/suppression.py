@@ -8,7 +8,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -51,7 +51,10 @@ _FREE = _Hold()
 
 
 class Suppressor:
-    def __init__(self, proc_root: str, sys_root: str, state_dir: str) -> None:
+    def __init__(
+        self, proc_root: str, sys_root: str, state_dir: str, now: Callable[[], float] | None = None
+    ) -> None:
+        self._now = now or (lambda: time.time())
         self._stat_path = os.path.join(proc_root, "stat")
         self._capacity_milli = 0
         self._sys_root = sys_root
@@ -139,7 +142,7 @@ class Suppressor:
                 self._quotas = rules.split_quota(hold.quota_milli, batch)
                 self._split_at = now + _SPLIT_EVERY_SECONDS
             self._take(hold, figures, "pressure" if batch_milli <= allowance else "allowance")
-        self._activity.add(time.time(), figures, tree, config.batch_uids)
+        self._activity.add(self._now(), figures, tree, config.batch_uids)
 
     def _next_hold(self, limit_milli: int, batch: dict[str, int], usable_count: int) -> _Hold:
         batch_milli = sum(batch.values())
@@ -170,8 +173,8 @@ class Suppressor:
         if before == _FREE:
             _log.info("Holding batch pods to %.2f cores.", hold.granted_milli / 1000)
             control = "quota" if hold.quota_milli else "cpuset"
-            self._activity.begin(time.time(), figures, cause, control)
-        self._activity.prolong(time.time(), figures)
+            self._activity.begin(self._now(), figures, cause, control)
+        self._activity.prolong(self._now(), figures)
         if hold == _FREE:
             self._release()
         elif hold != before:

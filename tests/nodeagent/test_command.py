@@ -90,11 +90,9 @@ def test_after_a_crash_the_config_holds_and_samples_wait_for_the_console(tmp_pat
     console.status, console.reports = 503, []
     with running_agent(tmp_path, console.url, "secret", "--no-listen", "--report-every", 1):
         becomes(weight, 500)
-        eventually(lambda: len([each for each in console.refused if "start" in each]) >= 2)
+        waiting = eventually(lambda: [each.name for each in tmp_path.glob("state/unsent/*")])
         console.status = 200
-        eventually(lambda: len([each for each in console.reports if "start" in each]) >= 2)
-        first_refused = next(each for each in console.refused if "start" in each)
-        assert console.reports[0]["start"] == first_refused["start"]
+        eventually(lambda: int(waiting[0]) in [each.get("start") for each in console.reports])
         assert console.reports[0]["agent"]["listen"] is None
 
         assert restore(tmp_path).stdout == "Restored 1 value.\n"

@@ -3,8 +3,10 @@ import shutil
 import pytest
 
 from nodeagent import cgroups
-from nodeagent.backlog import Backlog, unpack
+from nodeagent.backlog import Backlog
+from nodeagent.clock import Clock
 from nodeagent.sampler import Sample, Sampler, Usage
+from nodeagent.spool import Spool
 from tests.support.node_agent import write_files
 
 UID = "0a1b-2c3d"
@@ -94,14 +96,14 @@ def test_an_unknown_layout_is_named(tmp_path):
 
 def drain(backlog):
     reports = []
-    while packed := backlog.oldest():
-        reports.append(unpack(packed))
-        backlog.discard(packed)
+    while sealed := backlog.newest():
+        reports.insert(0, sealed.unpack())
+        backlog.discard(sealed)
     return reports
 
 
-def test_gaps_stay_gaps():
-    backlog = Backlog()
+def test_gaps_stay_gaps(tmp_path):
+    backlog = Backlog(Spool(tmp_path, Clock()))
     backlog.add(10, Sample(Usage(1, 2), {}, {}, {}))
     backlog.add(11, Sample(Usage(1, 2), {}, {}, {UID: Usage(0.5, 7)}))
     backlog.add(20, Sample(Usage(3, 4), {}, {}, {}))
@@ -111,10 +113,13 @@ def test_gaps_stay_gaps():
     assert (first["start"], second["start"], second["cpuCores"]) == (10, 20, [3])
 
 
-def test_a_full_backlog_drops_its_oldest_reports():
-    backlog = Backlog(max_bytes=1000)
+def test_a_full_backlog_drops_its_oldest_reports(tmp_path):
+    backlog = Backlog(Spool(tmp_path, Clock()), max_bytes=1000)
     for second in range(6000):
         backlog.add(second, Sample(Usage(1, 2), {}, {}, {}))
-    starts = [report["start"] for report in drain(backlog)]
+        backlog.save()
+    (tmp_path / "7").write_bytes(b"cut short by a power failure")
+    starts = [report["start"] for report in drain(Backlog(Spool(tmp_path, Clock())))]
+    assert not list(tmp_path.iterdir())
     assert 1 < len(starts) < 20
     assert starts == list(range(starts[0], 6000, 60))

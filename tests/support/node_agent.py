@@ -46,10 +46,10 @@ def push(port, body, signature=None):
 
 
 @contextmanager
-def running_agent(folder, server, token, *flags, node="node-a"):
+def running_agent(folder, server, token, *flags, node="node-a", program=AGENT):
     """Run on `folder`/cgroup and `folder`/state; pytest shows the log if the test fails."""
     (folder / "token").write_text(f"{token}\n")
-    command = [*AGENT, "run", "--server", server, "--node-name", node]
+    command = [*program, "run", "--server", server, "--node-name", node]
     command += ["--token-file", folder / "token", "--kubelet-dir", folder / "kubelet"]
     process = subprocess.Popen([*command, *_folder_flags(folder), *map(str, flags)])
     try:
