@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import socket
+import ssl
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,10 @@ class BadSetting(ValueError):
 
 
 def default_data_dir(name: str = "loadline") -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / name
+    try:
+        return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / name
+    except RuntimeError:
+        raise BadSetting("this user has no home: set LOADLINE_DATA_DIR or --data-dir") from None
 
 
 def secret_key(data_dir: Path) -> str:
@@ -60,7 +64,15 @@ def database(data_dir: Path) -> dict[str, Any]:
     }
     if url := os.environ.get("DATABASE_URL", "").strip():
         config = _parse_database_url(url)
-    options: dict[str, Any] = {"connect_timeout": _CONNECT_TIMEOUT_SECONDS}
+    options: dict[str, Any] = {
+        "connect_timeout": _CONNECT_TIMEOUT_SECONDS,
+        "application_name": "loadline",
+        # A server that vanishes without closing, as in a failover, is otherwise waited on for
+        # a quarter of an hour if data is in flight, and for two hours if none is.
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 30_000,
+    }
     if config["ENGINE"].endswith("sqlite3"):
         # select_for_update does nothing on SQLite, so each transaction takes the write lock.
         options = {
@@ -113,7 +125,27 @@ def is_embedded_broker(url: str) -> bool:
 def broker_options(url: str) -> dict[str, Any]:
     if is_embedded_broker(url):
         return {}
-    return {"socket_connect_timeout": 2, "socket_timeout": _CONNECT_TIMEOUT_SECONDS}
+    return {
+        "socket_connect_timeout": 2,
+        "socket_timeout": _CONNECT_TIMEOUT_SECONDS,
+        "socket_keepalive": True,
+        # What a killed worker had fetched comes back after this; the default is an hour.
+        "visibility_timeout": 300,
+    }
+
+
+def broker_tls(url: str) -> dict[str, Any] | None:
+    """Left to itself, Kombu accepts any certificate. A URL with `ssl_` options has its own say."""
+    if url.startswith("rediss://"):
+        return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+    return None
+
+
+def log_format() -> str:
+    name = (os.environ.get("LOADLINE_LOG_FORMAT") or "text").lower()
+    if name not in ("text", "json"):
+        raise BadSetting("LOADLINE_LOG_FORMAT must be text or json")
+    return name
 
 
 def log_level() -> str:

@@ -24,8 +24,11 @@ DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 SIMULATED = os.environ.get("LOADLINE_SIMULATED") == "1"
 KUBECONFIG = os.environ.get("LOADLINE_KUBECONFIG") or None
 ADMIN_TOKEN = os.environ.get("LOADLINE_ADMIN_TOKEN") or None
+METRICS_TOKEN = os.environ.get("LOADLINE_METRICS_TOKEN", "").strip() or None
 WEBHOOK_URL = os.environ.get("LOADLINE_WEBHOOK_URL") or None
 INJECTION_LABELS = (os.environ.get("LOADLINE_INJECTION_LABELS") or INJECTION_LABEL).split()
+# Of one web process. Each may hold a connection to the database.
+WEB_THREADS = 16
 
 DEBUG = False
 SECRET_KEY = environment.secret_key(DATA_DIR)
@@ -69,8 +72,10 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "console.ui.csp.ContentSecurityPolicyMiddleware",
+    "console.runtime.views.probes_first",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "console.runtime.outages.OutageMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -122,6 +127,7 @@ AUTHENTICATION_BACKENDS = [
     "django.contrib.auth.backends.ModelBackend",
 ]
 OIDC = access.oidc()
+AGENT_SERVICE_ACCOUNT = access.agent_service_account()
 TRUSTED_PROXIES = access.trusted_proxies()
 SESSION_COOKIE_AGE = access.seconds("LOADLINE_SESSION_LIFETIME", "12h", "1m", "90d")
 AUDIT_RETENTION_SECONDS = access.seconds("LOADLINE_AUDIT_RETENTION", "400d", "1d", "3650d")
@@ -141,13 +147,15 @@ PUBLIC_URL = access.public_url()
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(split_domain_port(PUBLIC_URL.partition("://")[2])[0])
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+if os.environ.get("LOADLINE_SERVES_TLS") == "1":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 if PUBLIC_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_HOST = PUBLIC_URL.removeprefix("https://")
-    # Probes and agents inside the cluster bypass the proxy, and a redirect would come too late
+    # Scrapes and agents inside the cluster bypass the proxy, and a redirect would come too late
     # to protect a token that has already been sent.
-    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^readyz$", r"^api/v1/"]
+    SECURE_REDIRECT_EXEMPT = [r"^metrics$", r"^api/v1/"]
     SECURE_HSTS_SECONDS = 365 * 86400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = True
     # Joining the browsers' preload list is for the domain's owner to decide.
@@ -169,7 +177,10 @@ LOG_LEVEL = environment.log_level()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {
+        "text": {"()": "console.logs.TextFormatter"},
+        "json": {"()": "console.logs.JsonFormatter"},
+    },
     "filters": {
         # "Not ready" is the probe's answer, not a fault.
         "no_readiness": {
@@ -177,11 +188,15 @@ LOGGING = {
             "callback": lambda record: record.args != ("Service Unavailable", "/readyz"),
         }
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": environment.log_format()}
+    },
     "root": {"handlers": ["stderr"], "level": LOG_LEVEL},
     "loggers": {
         # Without DEBUG, Django's own handlers would only mail errors to nobody.
         "django": {"handlers": [], "level": "ERROR"},
+        # At info, three lines for each periodic task would bury what Loadline did.
+        "celery": {"level": "WARNING" if LOG_LEVEL == "INFO" else LOG_LEVEL},
         # Sign-ins are in the audit log.
         "axes": {"level": "ERROR"},
         "django.request": {"filters": ["no_readiness"]},
@@ -192,6 +207,7 @@ LOGGING = {
 
 CELERY_BROKER_URL = environment.broker_url(DATA_DIR)
 CELERY_BROKER_TRANSPORT_OPTIONS = environment.broker_options(CELERY_BROKER_URL)
+CELERY_BROKER_USE_SSL = environment.broker_tls(CELERY_BROKER_URL)
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
@@ -199,4 +215,4 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 # A polling worker acknowledges only between polls; a small window would stall it on each burst.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 64
 CELERY_WORKER_REDIRECT_STDOUTS = False
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULER = "console.beat:Scheduler"

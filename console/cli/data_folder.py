@@ -9,15 +9,19 @@ from pathlib import Path
 from typing import Literal
 
 from console.cli.errors import BadInput, Failure
-from console.environment import SECRET_KEY_FILE
+from console.environment import SECRET_KEY_FILE, BadSetting, default_data_dir
 
 _DEMO_MARK = "demo"
 _REAL_MARK = "installation"
 _WAIT_FOR_LAST_RUN_SECONDS = 3
 
 
-def claim(folder: Path, command: Literal["up", "demo"]) -> Path:
+def claim(folder: Path | None, command: Literal["up", "demo"]) -> Path:
     """Make the folder if need be and mark whose it is. Return its absolute path."""
+    try:
+        folder = folder or default_data_dir("loadline-demo" if command == "demo" else "loadline")
+    except BadSetting as error:
+        raise BadInput(str(error)) from None
     try:
         folder = folder.expanduser().resolve()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -22,10 +22,9 @@ _IGNORED_VARIABLES = ["DATABASE_URL", "CELERY_BROKER_URL", "KUBECONFIG", "LOADLI
 def command(host: str, port: int, data_dir: Path | None) -> None:
     """Try Loadline on a simulated cluster. Nothing real is touched."""
     from console.cli import data_folder, services, startup
-    from console.environment import default_data_dir
 
     listener = startup.listen(host, port)
-    folder = data_folder.claim(data_dir or default_data_dir("loadline-demo"), "demo")
+    folder = data_folder.claim(data_dir, "demo")
     for name in _IGNORED_VARIABLES:
         os.environ.pop(name, None)
     os.environ["LOADLINE_SIMULATED"] = "1"
@@ -39,6 +38,6 @@ def command(host: str, port: int, data_dir: Path | None) -> None:
         with startup.migrated_database():
             seed("enforce", read_documents(POLICY_FILE))
             # Only its hash is kept, so the last run's password cannot be shown again.
-            password = startup.admin_password(renew=True)
+            password = startup.renew_admin_password()
             startup.announce("The Loadline demo (a simulated cluster)", listener, password)
         services.run(listener, web_workers=2)

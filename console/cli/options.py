@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+PARTS = ("web", "worker", "scheduler", "beat", "webhook")
+
 host = click.option("--host", default="127.0.0.1", help="Address to listen on.")
 port = click.option(
     "--port",
@@ -13,6 +15,20 @@ port = click.option(
 )
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+data_dir = click.option(
+    "--data-dir",
+    type=FOLDER,
+    envvar="LOADLINE_DATA_DIR",
+    help="Holds the database, broker and key. Default: ~/.local/share/loadline.",
+)
+wait_for_database = click.option(
+    "--wait",
+    "wait_seconds",
+    metavar="SECONDS",
+    type=click.IntRange(0, 3600),
+    default=0,
+    help="How long to wait for a database that does not answer yet.",
+)
 kubeconfig = click.option(
     "--kubeconfig",
     type=EXISTING_FILE,

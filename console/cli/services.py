@@ -1,50 +1,67 @@
-"""The long-running parts of an installation: web server, two workers and beat."""
+"""The long-running parts of an installation: web server, two workers, beat and webhook."""
 
 import gc
 import os
 import socket
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from importlib import import_module
-from typing import Any
 
 from django.conf import settings
 from django.db import connections
-from gunicorn.app.base import BaseApplication
 
-from console.cli.supervisor import Supervisor
+from console.cli.options import PARTS
+from console.cli.supervisor import Restarts, Supervisor
+from console.cli.tls import ServedCertificate
 from console.webhook.endpoint import parse_url
 
-_WEB_THREADS = 8
 _WORKER_THREADS = 4
-_SHARED_MODULES = ["console.wsgi", "console.urls", "celery.apps.worker", "celery.beat"]
+# Roll-ups can wait; requests and binds cannot.
+_WORKER_NICENESS = 5
+_SHARED_MODULES = ["console.urls", "celery.apps.worker", "celery.beat"]
+# They warn of pickle, which we do not accept, and advise a --uid option that we lack.
+_ROOT_WARNINGS = "You.re running the worker with superuser|An entry for the specified gid"
 
 
 def run(
-    listener: socket.socket, web_workers: int, webhook_listener: socket.socket | None = None
+    listener: socket.socket,
+    web_workers: int,
+    webhook_listener: socket.socket | None = None,
+    *,
+    parts: Collection[str] = PARTS,
+    certificate: ServedCertificate | None = None,
 ) -> None:
-    """Supervise every service until a signal says stop."""
+    """Supervise these parts until a signal says stop."""
+    from console.cli.web_server import serve_console, serve_probes
+
     _load_shared_code()
-    services: dict[str, Callable[[], None]] = {
-        "scheduler": partial(_run_worker, listener, "scheduler", "scheduler", threads=1),
-        "web": partial(_run_web, listener, web_workers),
-        "worker": partial(_run_worker, listener, "worker", "celery", threads=_WORKER_THREADS),
-        "beat": partial(_run_beat, listener),
+    restarts = Restarts()
+    every: dict[str, Callable[[], None]] = {
+        "scheduler": partial(_run_worker, "scheduler", "scheduler", threads=1),
+        "web": partial(serve_console, listener, certificate, web_workers),
+        "worker": partial(_run_worker, "worker", "celery", _WORKER_THREADS, _WORKER_NICENESS),
+        "beat": _run_beat,
     }
+    services = {name: service for name, service in every.items() if name in parts}
+    if "web" not in parts:
+        services["probes"] = partial(serve_probes, listener, certificate, restarts.is_settled)
     if webhook_listener:
-        services = {
-            name: partial(_run_without, webhook_listener, s) for name, s in services.items()
-        }
-        services["webhook"] = partial(
-            _run_without, listener, partial(_run_webhook, webhook_listener)
-        )
-    Supervisor(services).run()
+        services["webhook"] = partial(_run_webhook, webhook_listener)
+        # It changes no pod until it has its certificate and has heard from the leader.
+        restarts.note(time.monotonic())
+    for name, service in services.items():
+        own = {"web": listener, "probes": listener, "webhook": webhook_listener}.get(name)
+        others = [each for each in (listener, webhook_listener) if each and each is not own]
+        services[name] = partial(_run_without, others, service)
+    Supervisor(services, restarts).run()
 
 
-def _run_without(listener: socket.socket, service: Callable[[], None]) -> None:
+def _run_without(listeners: list[socket.socket], service: Callable[[], None]) -> None:
     """A service that is slow to stop must not keep another's port from the next start."""
-    listener.close()
+    for listener in listeners:
+        listener.close()
     service()
 
 
@@ -59,8 +76,7 @@ def _load_shared_code() -> None:
     from console.celery import app
 
     os.environ["CELERY_SKIP_CHECKS"] = "1"
-    # Its advice is a --uid option that we lack, and its reason is pickle, which we do not accept.
-    warnings.filterwarnings("ignore", "You.re running the worker with superuser privileges")
+    warnings.filterwarnings("ignore", _ROOT_WARNINGS)
     for name in _SHARED_MODULES:
         import_module(name)
     app.loader.import_default_modules()
@@ -71,39 +87,10 @@ def _load_shared_code() -> None:
     gc.enable()
 
 
-class _WebServer(BaseApplication):
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._options = options
-        super().__init__()
-
-    def load_config(self) -> None:
-        for name, value in self._options.items():
-            self.cfg.set(name, value)
-
-    def load(self) -> Any:
-        from console.wsgi import application
-
-        return application
-
-
-def _run_web(listener: socket.socket, workers: int) -> None:
-    _WebServer(
-        {
-            "bind": f"fd://{listener.detach()}",
-            "workers": workers,
-            "worker_class": "gthread",
-            "threads": _WEB_THREADS,
-            "graceful_timeout": 5,
-            "loglevel": settings.LOG_LEVEL.lower(),
-            "control_socket_disable": True,
-        }
-    ).run()
-
-
-def _run_worker(listener: socket.socket, role: str, queue: str, threads: int) -> None:
+def _run_worker(role: str, queue: str, threads: int, niceness: int = 0) -> None:
     from console.celery import app
 
-    listener.close()
+    os.nice(niceness)
     # Logs go to standard error. This is only Celery narrating its shutdown, whatever `quiet` says.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.environ["LOADLINE_ROLE"] = role
@@ -119,11 +106,10 @@ def _run_worker(listener: socket.socket, role: str, queue: str, threads: int) ->
     ).start()
 
 
-def _run_beat(listener: socket.socket) -> None:
+def _run_beat() -> None:
     from celery.beat import Service
 
     from console.celery import app
 
-    listener.close()
     # Beat has no state to save, so the default action of SIGTERM is all that it needs.
     Service(app, scheduler_cls=app.conf.beat_scheduler).start()

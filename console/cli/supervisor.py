@@ -2,15 +2,19 @@
 
 import contextlib
 import logging
+import mmap
 import os
 import select
 import signal
+import struct
 import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NoReturn
+
+from console import logs
 
 _log = logging.getLogger(__name__)
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
@@ -19,6 +23,24 @@ _GRACE_SECONDS = 10.0
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 30.0
 _HEALTHY_AFTER_SECONDS = 30.0
+_SETTLED_AFTER_SECONDS = 5.0
+
+
+class Restarts:
+    """When the latest restart will have proved itself, in memory that forks share."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, struct.calcsize("d"))
+
+    def note(self, start_at: float) -> None:
+        settled_at = max(self._settled_at(), start_at + _SETTLED_AFTER_SECONDS)
+        struct.pack_into("d", self._memory, 0, settled_at)
+
+    def is_settled(self) -> bool:
+        return time.monotonic() >= self._settled_at()
+
+    def _settled_at(self) -> float:
+        return float(struct.unpack_from("d", self._memory)[0])
 
 
 @dataclass
@@ -33,7 +55,10 @@ class _Service:
 class Supervisor:
     """Call `run` on the main thread, with no other thread alive and no connection open."""
 
-    def __init__(self, services: Mapping[str, Callable[[], None]]) -> None:
+    def __init__(
+        self, services: Mapping[str, Callable[[], None]], restarts: Restarts | None = None
+    ) -> None:
+        self._restarts = restarts or Restarts()
         self._services = [_Service(name, run) for name, run in services.items()]
         self._stopping = False
         self._wake_read, self._wake_write = os.pipe()
@@ -80,6 +105,7 @@ class Supervisor:
         cause = f"signal {-status}" if status < 0 else f"status {status}"
         _log.error("%s ended (%s); restarting in %g s", service.name, cause, service.pause_seconds)
         service.start_at = now + service.pause_seconds
+        self._restarts.note(service.start_at)
         service.pause_seconds = min(2 * service.pause_seconds, _LONGEST_PAUSE_SECONDS)
 
     def _start(self, service: _Service) -> None:
@@ -104,6 +130,7 @@ class Supervisor:
             threading.Thread(target=self._follow_supervisor, name="lifeline", daemon=True).start()
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
             _name_process(f"loadline-{service.name}")
+            logs.name_part(service.name)
             service.run()
             status = 0
         except SystemExit as request:

@@ -1,5 +1,6 @@
 """`loadline uninstall`: take out of a cluster all that Loadline put there."""
 
+import re
 import time
 from pathlib import Path
 
@@ -8,16 +9,19 @@ import click
 from console.cli import options
 from console.cli.errors import BadInput, Failure
 from console.crds.names import CRD_KINDS, definition_path
+from console.kube.agent_removal import wait_for_restore
 from console.kube.api import KubeApi
 from console.kube.credentials import Credentials, KubeconfigError
-from console.kube.lease import LEASE_PATH, LEASE_TITLE, read_lease
+from console.kube.lease import LEASE_PATH, LEASE_TITLE, LeaseRecord, read_lease
 from console.kube.removal import dependants, renewed_lease
 from console.kube.transport import Transport
 from console.overcommit.withdrawal import withdraw_all
 from console.runtime.cluster_api import ApiError, ClusterApi
 from console.webhook.names import MANAGED_BY, OBJECT_PATHS
 
+_DAEMON_SET = re.compile(r"[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*")
 _GONE_WITHIN_SECONDS = 20
+_STANDBY_TAKES_OVER_SECONDS = 3
 
 
 @click.command("uninstall")
@@ -33,34 +37,77 @@ _GONE_WITHIN_SECONDS = 20
     is_flag=True,
     help="Leave on each node the batch and mid resources that its pods hold.",
 )
-def command(kubeconfig: Path | None, scheduler_names: tuple[str, ...], keep_in_use: bool) -> None:
+@click.option(
+    "--wait",
+    "wait_seconds",
+    metavar="SECONDS",
+    type=click.IntRange(0, 3600),
+    default=0,
+    help="How long to wait for a running Loadline to stop.",
+)
+@click.option(
+    "--restored-by",
+    metavar="NAMESPACE/NAME",
+    help="Afterwards, wait as long again for this DaemonSet to restore every node's cgroups.",
+)
+def command(
+    kubeconfig: Path | None,
+    scheduler_names: tuple[str, ...],
+    keep_in_use: bool,
+    wait_seconds: int,
+    restored_by: str | None,
+) -> None:
     """Remove Loadline from a cluster, and list the workloads that still name it."""
+    if restored_by is not None and not _DAEMON_SET.fullmatch(restored_by):
+        raise BadInput("--restored-by names a DaemonSet: write NAMESPACE/NAME")
     try:
         transport = Transport(Credentials(kubeconfig))
     except KubeconfigError as error:
         raise BadInput(str(error)) from None
     api = KubeApi(transport)
     try:
+        _await_stop(transport, wait_seconds)
         _remove(transport, api, keep_in_use)
         _list_dependants(api, scheduler_names)
+        if restored_by and (problem := wait_for_restore(api, restored_by, wait_seconds)):
+            raise Failure(problem)
     except ApiError as error:
         fix = "check the kubeconfig's roles" if error.status in (401, 403) else "check the cluster"
         raise Failure(f"the uninstall is not complete: {error}; {fix} and run it again") from None
     finally:
         transport.close()
+    if restored_by:
+        click.echo("Every node's cgroups are restored.")
+        return
     click.echo(
         "Cgroups are restored by each node's agent as it stops. "
         "Where one was killed, run `loadline-agent restore`."
     )
 
 
-def _remove(transport: Transport, api: ClusterApi, keep_in_use: bool) -> None:
-    if lease := renewed_lease(transport):
+def _await_stop(transport: Transport, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while (lease := _running_holder(transport, is_patient=seconds > 0)) is not None:
+        if time.monotonic() < deadline:
+            continue
         raise Failure(
             f"Loadline is running ({lease.holder} holds the Lease {LEASE_TITLE}) and would put "
             "everything back, so nothing was removed; set the mode to observe, which has the "
             "agents restore cgroups, stop every `loadline up`, and run this again"
         )
+
+
+def _running_holder(transport: Transport, *, is_patient: bool) -> LeaseRecord | None:
+    lease = renewed_lease(transport)
+    if lease is None and is_patient and (free := read_lease(transport)):
+        # A standby that is slower to stop takes the Lease that its leader has just given up.
+        time.sleep(_STANDBY_TAKES_OVER_SECONDS)
+        if read_lease(transport) != free:
+            return renewed_lease(transport)
+    return lease
+
+
+def _remove(transport: Transport, api: ClusterApi, keep_in_use: bool) -> None:
     idle_lease = read_lease(transport)
     removed = [_remove_own(api, path) for path in (*OBJECT_PATHS, *map(definition_path, CRD_KINDS))]
     withdrawal = withdraw_all(api, force=not keep_in_use)

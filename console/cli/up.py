@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from console.cli import options
+from console.cli import options, output
 from console.cli.errors import BadInput, Failure
 
 
@@ -13,11 +13,15 @@ from console.cli.errors import BadInput, Failure
 @options.kubeconfig
 @options.host
 @options.port
+@click.option("--tls-cert", type=options.EXISTING_FILE, help="Serve HTTPS with this PEM chain.")
+@click.option("--tls-key", type=options.EXISTING_FILE, help="Its key. Both may be renewed.")
+@options.data_dir
+@options.wait_for_database
 @click.option(
-    "--data-dir",
-    type=options.FOLDER,
-    envvar="LOADLINE_DATA_DIR",
-    help="Holds the database, broker and key. Default: ~/.local/share/loadline.",
+    "--only",
+    type=click.Choice(options.PARTS),
+    multiple=True,
+    help="Run this part and not the others. May be repeated.",
 )
 @click.option(
     "--mode",
@@ -53,11 +57,16 @@ from console.cli.errors import BadInput, Failure
 @click.option("--prometheus-url", metavar="URL", help="The Prometheus to read load from.")
 @click.option("--prometheus-token-file", type=options.EXISTING_FILE, help="Its bearer token.")
 @click.option("--prometheus-ca-file", type=options.EXISTING_FILE, help="Its CA, as PEM.")
+@output.errors_in_log_format()
 def command(
     kubeconfig: Path | None,
     host: str,
     port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
     data_dir: Path | None,
+    wait_seconds: int,
+    only: tuple[str, ...],
     mode: str,
     policy: Path | None,
     web_workers: int,
@@ -72,38 +81,55 @@ def command(
     """Run the console, the scheduler and the workers on a real cluster."""
     from console.cli import data_folder, services, startup
     from console.cli.source_options import export_sources
+    from console.cli.tls import open_certificate
     from console.cli.webhook_options import open_webhook
-    from console.environment import default_data_dir
     from console.policies.files import read_documents
     from scheduling.policy import PolicyError
 
+    parts = set(only or options.PARTS)
+    if "webhook" in only and not webhook_url:
+        raise BadInput("--only webhook has nothing to serve: add --webhook-url")
+    certificate = open_certificate(tls_cert, tls_key)
     try:
         documents = read_documents(policy) if policy else []
     except PolicyError as error:
         raise BadInput(str(error)) from None
     export_sources(load_sources, prometheus_url, prometheus_token_file, prometheus_ca_file)
-    webhook_listener = open_webhook(webhook_url, webhook_host, list(injection_labels))
+    webhook_listener = open_webhook(
+        webhook_url, webhook_host, list(injection_labels), listens="webhook" in parts
+    )
     listener = startup.listen(host, port)
-    folder = data_folder.claim(data_dir or default_data_dir(), "up")
+    folder = data_folder.claim(data_dir, "up")
     os.environ.pop("LOADLINE_SIMULATED", None)
+    os.environ["LOADLINE_SERVES_TLS"] = "1" if certificate else ""
     if kubeconfig:
         os.environ["LOADLINE_KUBECONFIG"] = str(kubeconfig.resolve())
     startup.load_django(folder, host)
 
     from console.policies.services import seed
-    from console.runtime.preflight import PreflightError, check_cluster, install_crds
+    from console.runtime.preflight import install_crds
 
-    with startup.migrated_database():
+    with startup.migrated_database(wait_seconds):
         # Before seeding, so that a start that fails does not use up the one showing of the login.
-        try:
-            check_cluster()
-        except PreflightError as error:
-            raise (BadInput if error.is_bad_input else Failure)(str(error)) from None
-        try:
-            seed(mode, documents)
-        except PolicyError as error:
-            raise BadInput(f"{policy}: {error}") from None
-        if problem := install_crds():
-            click.echo(f"loadline: {problem}", err=True)
-        startup.announce("Loadline", listener, startup.admin_password(renew=False))
-    services.run(listener, web_workers, webhook_listener)
+        if "scheduler" in parts:
+            _check_cluster()
+        if parts & {"web", "scheduler"}:
+            try:
+                seed(mode, documents)
+            except PolicyError as error:
+                raise BadInput(f"{policy}: {error}") from None
+        if "scheduler" in parts and (problem := install_crds()):
+            output.warn(problem)
+        password = startup.make_first_login() if "web" in parts else None
+        title = f"Loadline ({', '.join(sorted(parts))})" if only else "Loadline"
+        startup.announce(title, listener, password, is_tls=bool(certificate))
+    services.run(listener, web_workers, webhook_listener, parts=parts, certificate=certificate)
+
+
+def _check_cluster() -> None:
+    from console.runtime.preflight import PreflightError, check_cluster
+
+    try:
+        check_cluster()
+    except PreflightError as error:
+        raise (BadInput if error.is_bad_input else Failure)(str(error)) from None

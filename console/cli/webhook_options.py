@@ -8,7 +8,9 @@ from console.cli.errors import BadInput
 from console.webhook.endpoint import parse_labels, parse_url
 
 
-def open_webhook(url: str | None, host: str | None, labels: list[str]) -> socket.socket | None:
+def open_webhook(
+    url: str | None, host: str | None, labels: list[str], *, listens: bool = True
+) -> socket.socket | None:
     """Check the options, take the port, and leave the settings in the environment."""
     os.environ.update(LOADLINE_WEBHOOK_URL="", LOADLINE_INJECTION_LABELS="")
     if url is None:
@@ -25,6 +27,8 @@ def open_webhook(url: str | None, host: str | None, labels: list[str]) -> socket
     except ValueError as error:
         raise BadInput(f"--injection-label {error}") from None
     os.environ.update(LOADLINE_WEBHOOK_URL=str(endpoint), LOADLINE_INJECTION_LABELS=" ".join(keys))
+    if not listens:
+        return None
     try:
         return startup.listen(host or endpoint.host, endpoint.port, port_option="--webhook-url")
     except BadInput:

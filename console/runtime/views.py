@@ -1,5 +1,7 @@
 """Probes. They need no login, so they give no detail of the cluster."""
 
+from collections.abc import Callable
+
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponse
 
@@ -20,6 +22,10 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 @page_requires(Permission.PUBLIC)
 def readyz(request: HttpRequest) -> HttpResponse:
+    # A pod's own readiness. Were it to need the leader or the database, an outage of either would
+    # take every replica out of its Service, and with them the page that says what is wrong.
+    if "local" in request.GET:
+        return _plain("ok")
     try:
         # After a crash and a quick restart, the dead leader's last heartbeat still looks fresh.
         status = scheduler_status(heard_since=PROCESS_STARTED_AT)
@@ -28,3 +34,19 @@ def readyz(request: HttpRequest) -> HttpResponse:
     if status["live"]:
         return _plain("ok")
     return _plain("not ready: no scheduler is placing pods; the overview page says why", 503)
+
+
+PROBES = {"/healthz": healthz, "/readyz": readyz}
+_View = Callable[[HttpRequest], HttpResponse]
+
+
+def probes_first(get_response: _View) -> _View:
+    """Middleware. Kubelets and Prometheus call a pod by an address that no list of hosts has."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        if request.path_info == "/metrics":
+            request.META["HTTP_HOST"] = "localhost"
+        probe = PROBES.get(request.path_info) if request.method in ("GET", "HEAD") else None
+        return probe(request) if probe else get_response(request)
+
+    return respond

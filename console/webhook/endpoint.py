@@ -46,7 +46,7 @@ class ServiceEndpoint(NamedTuple):
 Endpoint = UrlEndpoint | ServiceEndpoint
 
 
-def parse_url(text: str) -> UrlEndpoint:
+def parse_url(text: str) -> Endpoint:
     """Raises ValueError with the fault. It never repeats the URL, which may hold a password."""
     try:
         parts = urlsplit(text.strip())
@@ -67,6 +67,9 @@ def parse_url(text: str) -> UrlEndpoint:
             raise ValueError("needs an address that the API server can call")
     if port == 0:
         raise ValueError("needs a port from 1 to 65535")
+    # An API server seldom resolves the cluster's own names, but it can find a Service.
+    if service := re.fullmatch(rf"({_DNS_PART})\.({_DNS_PART})\.svc", host):
+        return ServiceEndpoint(namespace=service[2], name=service[1], port=port or 443)
     return UrlEndpoint(host, port or 443)
 
 

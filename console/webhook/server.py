@@ -1,8 +1,10 @@
 """The TLS listener. It has one route, and nothing of the console can be reached through it."""
 
 import contextlib
+import signal
 import socket
 import ssl
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -25,6 +27,8 @@ _HANDSHAKE_SECONDS = 5
 # Longer than the API server keeps an idle connection, or it might reuse one as it closes.
 _IDLE_SECONDS = 100
 _POLL_SECONDS = 1.0
+# Longer than the API server waits for an answer.
+_DRAIN_SECONDS = 2.5
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -59,6 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(status, "text/plain; charset=utf-8", f"{reason}\n".encode())
 
     def _send(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
+        self.close_connection |= self.server.is_draining
         self.send_response_only(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
@@ -74,6 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Server:
     def __init__(self, host: str, answer: Callable[[bytes], bytes]) -> None:
         self.answer = answer
+        self.is_draining = False
         self._host = host
         self._signed_by = ""
         self._context: ssl.SSLContext | None = None
@@ -95,6 +101,13 @@ class Server:
             threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
         else:
             connection.close()
+
+    def drain(self) -> None:
+        """Answer the calls that are under way, and have their connections closed."""
+        self.is_draining = True
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        for _ in range(_MAX_CONNECTIONS):
+            self._slots.acquire(timeout=max(0, deadline - time.monotonic()))
 
     def _converse(self, connection: socket.socket) -> None:
         try:
@@ -127,7 +140,12 @@ def serve(listener: socket.socket, host: str) -> NoReturn:
 
     crew.start("lookout", read_for_calls)
     crew.repeat("loading the webhook's certificate", _POLL_SECONDS, server.follow_rotation)
-    crew.repeat("counting the webhook's calls", _POLL_SECONDS, tally.write)
-    while True:
-        with contextlib.suppress(ConnectionError):
-            server.take(listener.accept()[0])
+    crew.repeat("counting the webhook's calls", _POLL_SECONDS, tally.write, flush=True)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        while True:
+            with contextlib.suppress(ConnectionError):
+                server.take(listener.accept()[0])
+    finally:
+        server.drain()
+        crew.stop(wait_seconds=0.5)

@@ -1,0 +1,38 @@
+"""What a serving command says itself. With JSON logs, that is JSON too."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from console.cli.errors import BadInput
+from console.environment import BadSetting, log_format
+from console.logs import json_line
+
+
+def is_json() -> bool:
+    try:
+        return log_format() == "json"
+    except BadSetting as error:
+        raise BadInput(str(error)) from None
+
+
+def say(message: str) -> None:
+    click.echo(json_line(logging.INFO, message) if is_json() else message)
+
+
+def warn(message: str) -> None:
+    line = json_line(logging.WARNING, message) if is_json() else f"loadline: {message}"
+    click.echo(line, err=True)
+
+
+@contextmanager
+def errors_in_log_format() -> Iterator[None]:
+    try:
+        yield
+    except click.ClickException as error:
+        if not is_json():
+            raise
+        click.echo(json_line(logging.ERROR, " ".join(error.format_message().split())), err=True)
+        raise SystemExit(error.exit_code) from None
