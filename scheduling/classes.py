@@ -48,10 +48,20 @@ def classify(
     policies: PolicySet, pod: Classifiable, node_labels: Mapping[str, str] | None
 ) -> Standing:
     policy = policies.qos_policy_for(pod.namespace, pod.labels, node_labels)
-    qos_class = labelled_class(pod.labels) or (policy.qos_class if policy else None)
-    # A priority alone makes no pod batch: clusters use those numbers for their own ends.
-    is_batch = qos_class == "BE" or BATCH_CPU in pod.requests or BATCH_MEMORY in pod.requests
+    qos_class, is_batch = _class_under(policy, pod)
     return Standing(qos_class, _band(pod, policy, is_batch), is_batch, policy)
+
+
+def is_batch_on(policies: PolicySet, pod: Classifiable, node_labels: Mapping[str, str]) -> bool:
+    """As `classify` says, in half the time."""
+    return _class_under(policies.qos_policy_for(pod.namespace, pod.labels, node_labels), pod)[1]
+
+
+def _class_under(policy: QoSPolicy | None, pod: Classifiable) -> tuple[str | None, bool]:
+    qos_class = labelled_class(pod.labels) or (policy.qos_class if policy else None)
+    requests = pod.requests
+    # A priority alone makes no pod batch: clusters use those numbers for their own ends.
+    return qos_class, qos_class == "BE" or BATCH_CPU in requests or BATCH_MEMORY in requests
 
 
 def importance(standing: Standing, pod: Classifiable) -> tuple[int, ...]:

@@ -125,6 +125,12 @@ class Cluster:
         self._changed_nodes, self._changed_pods = set(), {}
         return changes
 
+    def forget_departed(self) -> None:
+        """For a core whose changes nobody drains yet: keep only those of what still exists."""
+        self._changed_nodes &= self.nodes.row_of.keys()
+        if len(self._changed_pods) > len(self.pods):
+            self._changed_pods = {uid: c for uid, c in self._changed_pods.items() if not c[1]}
+
     def set_policies(self, policies: PolicySet) -> None:
         self.policies = policies
         self.load.set_policies(policies)
@@ -211,6 +217,9 @@ class Cluster:
                 pod = pod._replace(annotations=held.annotations)
             pod = pod.on(held.node_name, held.bound_at)
         if not pod.node_name:
+            return Change.NONE
+        if pod == held:
+            # The API's word that an assumed pod is bound: its node's load needs no recount.
             return Change.NONE
         if held and _footprint(held) == _footprint(pod):
             self._file(pod)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduling.classes import classify
+from scheduling.classes import is_batch_on
 from scheduling.columns import Floats, Mask
 from scheduling.estimate import estimate
 from scheduling.history.series import Samples
@@ -172,8 +172,9 @@ class LoadTable:
                     continue
                 reading = _with_pods(earlier, pods, self._is_batch, self.history)
                 fell |= self._store(name, self._nodes.row_of[name], reading)
-        while self._outdated:
-            name = self._outdated.pop()
+        # Not `pop`, which walks the whole table of a set that once held every node.
+        outdated, self._outdated = self._outdated, set()
+        for name in outdated:
             self._forget_shape(name)
             row = self._nodes.row_of.get(name)
             if row is None:
@@ -252,7 +253,7 @@ class LoadTable:
 
     def _is_batch(self, pod: Pod) -> bool:
         node = self._nodes.nodes[self._nodes.row_of[pod.node_name]]
-        return classify(self._policies, pod, node.labels).is_batch
+        return is_batch_on(self._policies, pod, node.labels)
 
     def _store(self, name: str, row: int, reading: Reading) -> bool:
         self._readings[name] = reading

@@ -68,12 +68,17 @@ def parse_resources(spec: Mapping[str, Any], status: Mapping[str, Any]) -> Resou
             name = raw.get("name", "")
             held = resized.get(name, ()) if role != "init" else ()
             containers.append((name, role, *_spelled(raw.get("resources")), held))
-    infeasible = bool(resized) and any(
+    infeasible = bool(resized) and _is_resize_infeasible(status)
+    overhead = tuple((spec.get("overhead") or {}).items())
+    return _total(tuple(containers), *_spelled(spec.get("resources")), overhead, infeasible)
+
+
+def _is_resize_infeasible(status: Mapping[str, Any]) -> bool:
+    """Kubernetes 1.33 moved this from a field to a condition."""
+    return status.get("resize") == "Infeasible" or any(
         each.get("type") == "PodResizePending" and each.get("reason") == "Infeasible"
         for each in status.get("conditions") or ()
     )
-    overhead = tuple((spec.get("overhead") or {}).items())
-    return _total(tuple(containers), *_spelled(spec.get("resources")), overhead, infeasible)
 
 
 def _spelled(resources: Mapping[str, Any] | None) -> tuple[_Spelled, _Spelled]:

@@ -5,6 +5,7 @@ import queue
 from collections.abc import Callable
 from functools import partial
 
+from console.monitoring import counters
 from console.runtime.certain_bind import CertainWriter
 from console.runtime.cluster_api import ApiError, ClusterApi
 from console.runtime.crew import Crew
@@ -69,18 +70,21 @@ class Binder:
 
     def _run(self, take: Callable[[], Decision | None]) -> None:
         while (decision := take()) is not None and not self._crew.stopping.is_set():
+            pod = decision.pod
             try:
                 self._bind(decision, self._writer)
             except NotReady as pause:
                 self._not_ready.put(decision, pause.seconds)
             # Plugins run in here, and whatever they raise, the room must be given back.
             except Exception as error:
-                pod = decision.pod
+                counters.count_failed_bind()
                 trace = None if isinstance(error, ApiError | VolumeError) else error
                 _log.warning("Binding %s/%s: %s", pod.namespace, pod.name, error, exc_info=trace)
                 self._mailbox.post(partial(self._give_back, decision, str(error)))
             else:
                 self._conclude(decision)
+                fields = {"event": "bind", "pod": pod.key, "node": decision.node_name}
+                _log.info("Bound %s to %s.", pod.key, decision.node_name, extra=fields)
 
     def _give_back(self, decision: Decision, error: str, scheduler: Scheduler, now: float) -> None:
         self._conclude(scheduler.bind_failed(decision, error, now))

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from django import db
 
 from console.decisions.models import Decision as DecisionRow
+from console.monitoring import counters
 from console.runtime.bulk_sql import insert_rows, json_text
 from scheduling.decision import Decision
 
@@ -31,6 +32,7 @@ class DecisionLog:
     def add(self, decision: Decision) -> None:
         if len(self._waiting) == _MOST_WAITING:
             self._lost += 1
+            counters.count_dropped("decision")
         self._waiting.append(decision)
 
     def write(self) -> None:
@@ -47,6 +49,7 @@ class DecisionLog:
                 raise
             except Exception:
                 # It would fail the same way for ever, and hold up all that follows.
+                counters.count_dropped("decision", len(self._batch))
                 self._batch = []
                 raise
             self._batch = []

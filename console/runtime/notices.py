@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from console.monitoring import counters
 from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
 from console.tenants.discretion import Discretion
 from scheduling.decision import Decision
@@ -62,14 +63,21 @@ class Notices:
         with self._lock:
             if decision.outcome == "bound":
                 self._conditions.pop(pod.uid, None)
-                self._events.append(_event_of(decision))
+                self._queue_event(_event_of(decision))
             elif decision.outcome == "preempted":
-                self._events.append(_preempted_event(decision))
+                self._queue_event(_preempted_event(decision))
             elif decision.message == pod.scheduled_message:
                 self._conditions.pop(pod.uid, None)
             elif len(self._conditions) < _MOST_CONDITIONS or pod.uid in self._conditions:
                 reason = "Unschedulable" if decision.outcome == "pending" else "SchedulerError"
                 self._conditions[pod.uid] = (reason, _event_of(decision))
+            else:
+                counters.count_dropped("condition")
+
+    def _queue_event(self, event: PodEvent) -> None:
+        if len(self._events) == _MOST_EVENTS:
+            counters.count_dropped("event")
+        self._events.append(event)
 
     def write_conditions(self) -> None:
         deadline = time.monotonic() + _PASS_SECONDS
@@ -80,7 +88,7 @@ class Notices:
                 reason, event = self._conditions.pop(next(iter(self._conditions)))
             try:
                 if self._api.mark_unscheduled(event, reason, event.message):
-                    self._events.append(event)
+                    self._queue_event(event)
             except ApiError as error:
                 if error.status == 404:
                     continue
@@ -99,7 +107,7 @@ class Notices:
                 self._api.record_event(event)
             except ApiError as error:
                 if error.status == 0 and not error.in_doubt:
-                    self._events.append(event)
+                    self._queue_event(event)
                 if error.status != 404 and "being terminated" not in str(error):
                     raise
             if binds_are_waiting():

@@ -128,7 +128,7 @@ class ZoneTable:
     def withdraw(self, uid: str, node_name: str) -> None:
         if uid in self._promised:
             del self._promised[uid]
-            self._outdated.add(node_name)
+            self._resized(node_name)
 
     def may_hold(self, pod: Pod) -> bool:
         """Whether the pod, on the node that it names, can count in a zone."""

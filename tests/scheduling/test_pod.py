@@ -38,7 +38,9 @@ def test_a_pod_in_mid_resize_counts_what_it_may_hold(wanted, held, reason, cpu_m
         "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
         "containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": held}}}],
     }
-    assert parse_pod({**pod("p", cpu=wanted), "status": status}).requests["cpu"] == cpu_milli
+    before_1_33 = status | {"conditions": [], "resize": reason}
+    for each in (status, before_1_33):
+        assert parse_pod({**pod("p", cpu=wanted), "status": each}).requests["cpu"] == cpu_milli
 
 
 @pytest.mark.parametrize(

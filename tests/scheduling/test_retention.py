@@ -94,3 +94,11 @@ def test_nothing_is_kept_of_what_has_gone(monkeypatch):
 
     before = after(20)
     assert after(40) - before == Counter()
+
+
+def test_a_core_that_is_never_drained_can_forget_what_has_gone():
+    core = Core(kube.node("lasting"), kube.pod("stays", nodeName="lasting"), cpu_percent=None)
+    live_one_life(core, "brief")
+    core.cluster.forget_departed()
+    node_names, pods = core.cluster.drain_changes()
+    assert (node_names, list(pods)) == ({"lasting"}, ["default/stays"])

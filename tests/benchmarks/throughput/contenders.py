@@ -30,7 +30,10 @@ def loadline(rig, documents=()):
         policy = Path(folder, "policy.yaml")
         policy.write_text("\n---\n".join(map(json.dumps, [_THRESHOLD, *documents])))
         kubeconfig = rig.control_plane.kubeconfig
-        installation = Installation(folder, kubeconfig=kubeconfig, mode="enforce", policy=policy)
+        # As an administrator, like kube-scheduler here.
+        installation = Installation(
+            folder, kubeconfig=kubeconfig, mode="enforce", policy=policy, as_admin=True
+        )
         with installation:
             report_loads(installation, rig.nodes)
             _place_one_pod(rig, "loadline-scheduler")

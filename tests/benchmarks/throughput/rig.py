@@ -72,6 +72,7 @@ class Rig:
             assert time.monotonic() < deadline, f"{scheduler_name} left pods unbound"
             time.sleep(_LOOK_EVERY_SECONDS)
         seconds = time.monotonic() - began_at
+        self._wait_for_last_event()
         wait_until_quiet(pids)
         cpu_seconds = processes.cpu_seconds(pids) - cpu_before
         mebibytes = processes.proportional_mebibytes(pids)
@@ -101,6 +102,20 @@ class Rig:
             for pod in self._items("/api/v1/pods")
         ]
         in_parallel(lambda path: self._api.delete(f"{path}?gracePeriodSeconds=0"), paths)
+
+    def _wait_for_last_event(self):
+        """Events that were held back are written one by one, which can pass for rest."""
+
+        def count():
+            metadata = self._api.get("/api/v1/events?limit=1")["metadata"]
+            return metadata.get("remainingItemCount", 0)
+
+        def has_stopped():
+            before = count()
+            time.sleep(0.3)
+            return count() == before
+
+        wait_until(has_stopped, "the last event", timeout=300)
 
     def _create_backlog(self, scenario, pod_count, scheduler_name):
         """Returns the path of its last pod."""
