@@ -1,0 +1,1 @@
+"""A whole installation under steady churn, to see whether any process grows."""
