@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, urlsplit
 
@@ -76,6 +77,14 @@ def trusted_proxies() -> list[Network]:
         return [ipaddress.ip_network(item, False) for item in _items("LOADLINE_TRUSTED_PROXIES")]
     except ValueError as error:
         raise BadSetting(f"LOADLINE_TRUSTED_PROXIES: {error}; write it like 10.0.0.0/8") from None
+
+
+def agent_service_account() -> str:
+    """The Kubernetes user name of the account that agents run as; "" if unstated."""
+    text = _text("LOADLINE_AGENT_SERVICE_ACCOUNT")
+    if text and not re.fullmatch(r"[a-z0-9-]{1,63}/[a-z0-9.-]{1,253}", text):
+        raise BadSetting("LOADLINE_AGENT_SERVICE_ACCOUNT must be NAMESPACE/NAME, in lower case")
+    return text and f"system:serviceaccount:{text.replace('/', ':')}"
 
 
 def seconds(variable: str, default: str, shortest: str, longest: str) -> int:

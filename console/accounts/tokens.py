@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.http import Http404
 from rest_framework.exceptions import AuthenticationFailed
 
+from console import prepared
 from console.accounts.access import Actor, Permission
 from console.accounts.models import Role, Token
 from console.accounts.scopes import role_faults, role_in_words
@@ -24,7 +25,7 @@ from scheduling.policy.errors import shown
 MAX_NAME_CHARACTERS = 300
 _MAX_LIFE_DAYS = 3650
 # The width of the columns that record who did something.
-_MAX_ACTOR_CHARACTERS = 150
+MAX_ACTOR_CHARACTERS = 150
 # The cluster runs on these: there are thousands, and they call without rest.
 _MACHINE_ROLES = (Role.NODE, Role.EXTENDER)
 _USE_NOTED_EVERY_SECONDS = 60
@@ -120,13 +121,13 @@ def actor_of_secret(secret: str) -> Actor | None:
         digest, digest_of(settings.ADMIN_TOKEN.strip())
     ):
         return Actor("token:LOADLINE_ADMIN_TOKEN", Role.ADMIN.value)
-    token = Token.objects.filter(digest=digest).first()
+    token = next(iter(prepared.read(Token, "digest = %s", digest)), None)
     if token is None:
         return None
     if token.is_expired:
         raise AuthenticationFailed(f"The token expired at {moment(token.expires_at)}.")
     _note_use(token)
-    name = f"token:{token.name}"[:_MAX_ACTOR_CHARACTERS]
+    name = f"token:{token.name}"[:MAX_ACTOR_CHARACTERS]
     return Actor(name, token.role, token.tenant or None, token.node or None, owner=token.owner)
 
 

@@ -14,6 +14,8 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from console.accounts.access import ANONYMOUS, Actor, Permission, actor_of
+from console.accounts.addresses import client_address
+from console.accounts.agent_tokens import actor_of_agent_token
 from console.accounts.services import actor_of_secret
 from console.api.parsers import StrictJsonParser
 from console.ui.lists import FilterForm
@@ -30,7 +32,8 @@ class _BearerAuthentication(BaseAuthentication):
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        actor = actor_of_secret(secret.strip())
+        secret = secret.strip()
+        actor = actor_of_agent_token(secret, client_address(request)) or actor_of_secret(secret)
         if actor is None:
             raise exceptions.AuthenticationFailed("The token is unknown, or has been revoked.")
         return None, actor

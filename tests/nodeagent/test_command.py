@@ -1,17 +1,16 @@
 """The agent's process, against a console that is faked at the HTTP edge."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 
 from nodeagent.cli import main
 from nodeagent.console_client import ConsoleClient
 from tests.support.installation import eventually
 from tests.support.node_agent import (
+    KEY,
     add_pod_cgroup,
+    becomes,
     config_body,
+    fake_console,
     make_cgroup_root,
     push,
     restore,
@@ -20,42 +19,16 @@ from tests.support.node_agent import (
     write_files,
 )
 
-KEY = "a-signing-key"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        console, status = self.server, self.server.status
-        report = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        console.authorization = self.headers["Authorization"]
-        (console.reports if status == 200 else console.refused).append(report)
-        config = {"body": console.config, "signature": signature_of(console.config, KEY)}
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps({"signingKey": KEY, "config": config}).encode())
-
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def console():
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.status, server.reports, server.refused = 200, [], []
-        server.config = config_body({"a": 500})
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+    with fake_console() as started:
+        yield started
 
 
 @pytest.fixture
 def weight(tmp_path):
     return add_pod_cgroup(make_cgroup_root(tmp_path), "a")
-
-
-def becomes(file, value):
-    eventually(lambda: file.read_text() == f"{value}\n")
 
 
 def test_only_a_new_config_signed_for_this_node_is_taken(tmp_path, console, weight):

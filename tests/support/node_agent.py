@@ -5,9 +5,15 @@ import http.client
 import json
 import subprocess
 import sys
+import threading
+import time
 from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from tests.support.installation import eventually
 
 AGENT = [sys.executable, "-m", "nodeagent"]
+KEY = "a-signing-key"
 
 
 def write_files(root, files):
@@ -28,6 +34,10 @@ def add_pod_cgroup(root, uid, weight=39):
     return write_files(root, {name: f"{weight}\n"}) / name
 
 
+def becomes(file, value):
+    eventually(lambda: file.read_text() == f"{value}\n")
+
+
 def config_body(weights, *, revision=1, epoch=1, node="node-a", mode="enforce", **fields):
     pods = {uid: {"controls": {"cpuWeight": weight}} for uid, weight in weights.items()}
     document = {"format": 1, "node": node, "epoch": epoch, "revision": revision, "mode": mode}
@@ -43,6 +53,41 @@ def push(port, body, signature=None):
         headers = {"Loadline-Signature": signature} if signature else {}
         connection.request("POST", "/config", body, headers)
         return connection.getresponse().status
+
+
+class _Console(BaseHTTPRequestHandler):
+    def do_POST(self):
+        console, status = self.server, self.server.status
+        report = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        console.authorization = self.headers["Authorization"]
+        console.asked_at.append(time.monotonic())
+        (console.reports if status == 200 else console.refused).append(report)
+        config = {"body": console.config, "signature": signature_of(console.config, KEY)}
+        self.send_response(status)
+        if status != 200 and console.retry_after:
+            self.send_header("Retry-After", console.retry_after)
+        self.end_headers()
+        self.wfile.write(json.dumps({"signingKey": KEY, "config": config}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def fake_console(tls=None):
+    """Answers with its `status` and `config`. Like an older console, it tells no time."""
+    with HTTPServer(("127.0.0.1", 0), _Console) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
+        server.status, server.retry_after = 200, None
+        server.reports, server.refused, server.asked_at = [], [], []
+        server.config = config_body({"a": 500})
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 @contextmanager
