@@ -12,6 +12,7 @@ from console.crds.names import CRD_KINDS, DEFINITIONS, collection_path, definiti
 from console.kube.api import KubeApi
 from console.kube.credentials import Credentials
 from console.kube.transport import Transport
+from console.runtime.cluster_api import Guard
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
 from tests.support.installation import LOADLINE, Installation, clean_environment, eventually
@@ -73,7 +74,9 @@ def command(*arguments, **environment):
 
 
 def test_current_definitions_are_not_written_again(plane, loadline):
-    with closing(KubeApi(Transport(Credentials(plane.kubeconfig)), may_write=lambda: False)) as api:
+    with closing(
+        KubeApi(Transport(Credentials(plane.kubeconfig)), guard=Guard(lambda: False))
+    ) as api:
         assert install_definitions(api) == ""
 
 
@@ -216,10 +219,10 @@ def test_only_deleting_an_object_deletes_its_document(plane, loadline, kubectl):
     outdated = {"spec": {"names": {"categories": None}}}
     plane.request("PATCH", f"{DEFINITIONS}/{definition_name('Tenant')}", outdated)
     before = {each["metadata"]["name"]: each for each in plane.items(DEFINITIONS)}
-    loadline.start()
-
-    assert document(loadline, "thresholds/gone") is None
-    assert is_editable("qos-policies/kept")
+    # The chart's account may not write CRDs: Helm does that.
+    with Installation(loadline.folder, kubeconfig=plane.kubeconfig, as_admin=True) as loadline:
+        assert document(loadline, "thresholds/gone") is None
+        assert is_editable("qos-policies/kept")
     after = {each["metadata"]["name"]: each for each in plane.items(DEFINITIONS)}
     assert len(after) == len(CRD_KINDS)
     changed = [name for name in before if before[name]["spec"] != after[name]["spec"]]

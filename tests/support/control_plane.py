@@ -36,6 +36,8 @@ def collection_path(item):
 class ControlPlane:
     """Use as a context manager. `kubeconfig` is the path of an administrator's file."""
 
+    running = []
+
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="loadline-control-plane-"))
         self.port = free_port()
@@ -72,12 +74,15 @@ class ControlPlane:
                 "--log-level=error",
             )
             self.start_api_server()
+            self.running.append(self)
         except BaseException:
             self.stop()
             raise
         return self
 
     def stop(self):
+        if self in self.running:
+            self.running.remove(self)
         for name in reversed(list(self._processes)):
             self.kill(name)
         self._session.close()
@@ -144,6 +149,9 @@ class ControlPlane:
     def create(self, *items):
         """Creates each, and returns the last as it was stored."""
         return [self.request("POST", collection_path(item), item) for item in items][-1]
+
+    def exists(self, path):
+        return self._session.get(self.url + path, timeout=60).status_code != 404
 
     def items(self, path):
         return self.request("GET", path)["items"]

@@ -14,6 +14,8 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.chart import as_chart_account
+
 LOADLINE = [sys.executable, "-m", "console.cli"]
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _FOREIGN = ("LOADLINE_", "DJANGO_", "CELERY_", "DATABASE_URL", "KUBECONFIG", "KUBERNETES_")
@@ -50,7 +52,10 @@ class Reply:
 
 
 class Installation:
-    """`with Installation(folder, kubeconfig=path) as installation:`, or `demo=True`."""
+    """`with Installation(folder, kubeconfig=path) as installation:`, or `demo=True`.
+
+    On a ControlPlane it has only the rights of the chart's service account, unless `as_admin`.
+    """
 
     def __init__(
         self,
@@ -64,8 +69,11 @@ class Installation:
         port=0,
         program=LOADLINE,
         arguments=(),
+        as_admin=False,
     ):
         assert demo or kubeconfig, "name a kubeconfig, or the developer's own cluster is used"
+        if kubeconfig and not as_admin:
+            kubeconfig = as_chart_account(kubeconfig)
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.folder / "data"
