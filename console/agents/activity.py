@@ -7,6 +7,7 @@ import msgspec
 from django.db.models import QuerySet
 
 from console.agents.models import ActivityHour, NodeConfig, Throttle
+from console.prepared import read, upsert
 
 KEPT_SECONDS = 7 * 86_400
 POINT_SECONDS = 30
@@ -109,20 +110,18 @@ def _record_points(node_name: str, points: list[Point]) -> None:
     for point in points:
         at = int(point.time) // POINT_SECONDS * POINT_SECONDS
         hours[at - at % _HOUR_SECONDS][at] = [at, *msgspec.structs.astuple(point)[1:]]
-    rows = ActivityHour.objects.filter(node_name=node_name, start__in=list(hours))
-    stored = dict(rows.values_list("start", "points"))
+    if not hours:
+        return
+    where = "node_name = %s AND start BETWEEN %s AND %s"
+    rows = read(ActivityHour, where, node_name, min(hours), max(hours))
+    stored = {row.start: row.points for row in rows}
     changed = []
     for start, reported in hours.items():
         known = {point[0]: point for point in stored.get(start, ())}
         if reported.keys() - known.keys():
             merged = [point for _, point in sorted((reported | known).items())]
-            changed.append(ActivityHour(node_name=node_name, start=start, points=merged))
-    ActivityHour.objects.bulk_create(
-        changed,
-        update_conflicts=True,
-        unique_fields=["node_name", "start"],
-        update_fields=["points"],
-    )
+            changed.append({"node_name": node_name, "start": start, "points": merged})
+    upsert(ActivityHour, ("node_name", "start"), changed)
 
 
 def _threshold_of(node_name: str) -> dict[str, Any]:
@@ -136,12 +135,12 @@ def _threshold_of(node_name: str) -> dict[str, Any]:
 
 def _record_throttles(node_name: str, throttles: list[_Throttle]) -> None:
     reported = {each.started_at: each for each in throttles}
-    rows = Throttle.objects.filter(node_name=node_name)
-    known = rows.filter(started_at__in=list(reported)) | rows.filter(ongoing=True)
-    stored = {row.started_at: row for row in known}
+    where = "node_name = %s AND (ongoing OR started_at >= %s)"
+    known = read(Throttle, where, node_name, min(reported, default=1e11))
+    stored = {row.started_at: row for row in known if row.ongoing or row.started_at in reported}
     # An agent that no longer knows a spell has been stopped since, which ended it.
     if forgotten := stored.keys() - reported.keys():
-        rows.filter(started_at__in=forgotten).update(ongoing=False)
+        throttles_of(node_name).filter(started_at__in=forgotten).update(ongoing=False)
     changed = []
     for started_at, throttle in reported.items():
         row = stored.get(started_at)
@@ -152,11 +151,6 @@ def _record_throttles(node_name: str, throttles: list[_Throttle]) -> None:
             del figures["startedAt"]
             state = {"until": figures.pop("until"), "ongoing": figures.pop("ongoing")}
             changed.append(
-                Throttle(node_name=node_name, started_at=started_at, figures=figures, **state)
+                {"node_name": node_name, "started_at": started_at, "figures": figures, **state}
             )
-    Throttle.objects.bulk_create(
-        changed,
-        update_conflicts=True,
-        unique_fields=["node_name", "started_at"],
-        update_fields=["until", "ongoing", "figures"],
-    )
+    upsert(Throttle, ("node_name", "started_at"), changed)

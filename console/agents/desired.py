@@ -6,13 +6,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+from django.db import transaction
 from django.db.models import Q
 
+from console.agents.inputs import input_digests
 from console.agents.models import NodeConfig
-from console.decisions.models import Pod
 from console.nodes.models import Node
 from console.pauses.queries import Paused, paused_nodes
 from console.policies.store import current_policies
+from console.prepared import one_of, read, run, update
 from console.rollouts.queries import staged_records, with_staged
 from console.topology.store import topology_of
 from scheduling.cgroup_plan import NodePlan, NodeShape, PodOnNode, plan_node
@@ -20,16 +23,24 @@ from scheduling.numa import RESOURCE_STATUS
 
 _MAX_PASSES = 4
 _FORGET_AFTER_SECONDS = 24 * 3600
-_POD_COLUMNS = tuple(each.name for each in dataclasses.fields(PodOnNode))
+_PODS = """SELECT node_name, uid, namespace, name, priority, size, scheduler_name, bound_at,
+    '[' || CAST(labels AS TEXT) || ',' || CAST(annotations AS TEXT) || ','
+    || CAST(requests AS TEXT) || ',' || CAST(limits AS TEXT) || ','
+    || CAST(partial_limits AS TEXT) || ']'
+FROM decisions_pod WHERE ended_at IS NULL AND """
+_STORED = """SELECT node_name, revision, CAST(plan AS TEXT), paused_revision
+FROM agents_nodeconfig WHERE """
 
 
 def refresh_configs(node_names: Sequence[str]) -> None:
     """Give each of these nodes a new revision if its plan changed. Takes a few hundred at most."""
     # Another process may have planned from newer inputs meanwhile, so whoever writes looks again.
     for _ in range(_MAX_PASSES):
-        if not node_names:
+        outdated = _outdated(node_names)
+        if not outdated:
             return
-        node_names = _write_changed(node_names)
+        _write(outdated)
+        node_names = list(outdated)
 
 
 def forget_departed_nodes() -> None:
@@ -41,47 +52,59 @@ def forget_departed_nodes() -> None:
 
 def pods_by_node(node_names: Sequence[str]) -> dict[str, list[PodOnNode]]:
     pods: dict[str, list[PodOnNode]] = defaultdict(list)
-    live = Pod.objects.filter(node_name__in=node_names, ended_at=None)
-    for node_name, *columns in live.values_list("node_name", *_POD_COLUMNS):
-        pods[node_name].append(PodOnNode(*columns))
+    condition, parameter = one_of("node_name", node_names)
+    for node_name, uid, namespace, name, priority, *rest, text in run(
+        _PODS + condition, [parameter]
+    ):
+        labels, annotations, *amounts = msgspec.json.decode(text)
+        pod = PodOnNode(uid, namespace, name, labels, annotations, priority, *amounts, *rest)
+        pods[node_name].append(pod)
     return pods
 
 
-def _write_changed(node_names: Sequence[str]) -> list[str]:
-    rows = NodeConfig.objects.filter(node_name__in=node_names)
-    columns = "node_name", "revision", "plan", "policies", "paused_revision"
-    stored = {row[0]: row[1:] for row in rows.values_list(*columns)}
-    now = time.time()
-    changed, created = [], []
-    for name, plan in _plan_nodes(node_names).items():
-        fields = {"plan": plan.to_json(), "policies": _policies_in(plan), "planned_at": now}
-        if name not in stored:
-            fields["paused_revision"] = 1 if plan.is_paused else None
-            created.append(NodeConfig(node_name=name, epoch=int(now), **fields))
-        elif stored[name][1] != fields["plan"]:
-            revision, paused_since = stored[name][0], stored[name][3]
-            fields["paused_revision"] = (paused_since or revision + 1) if plan.is_paused else None
-            NodeConfig.objects.filter(pk=name, revision=revision).update(
-                revision=revision + 1, **fields
-            )
-        elif stored[name][2] != fields["policies"]:
-            # A Threshold's new revision that changes nothing for the agent.
-            NodeConfig.objects.filter(pk=name, revision=stored[name][0]).update(
-                policies=fields["policies"]
-            )
+def _outdated(node_names: Sequence[str]) -> dict[str, str]:
+    """The digest of each node's inputs, if its plan was made from others."""
+    if not node_names:
+        return {}
+    condition, parameter = one_of("node_name", node_names)
+    sql = f"SELECT node_name, planned_from FROM agents_nodeconfig WHERE {condition}"
+    planned = dict(run(sql, [parameter]))
+    return {
+        name: new for name, new in input_digests(node_names).items() if planned.get(name) != new
+    }
+
+
+def _write(digests: dict[str, str]) -> None:
+    condition, parameter = one_of("node_name", digests)
+    stored = {name: rest for name, *rest in run(_STORED + condition, [parameter])}
+    now, changes, created = time.time(), [], []
+    for name, plan in sorted(_plan_nodes(list(digests)).items()):
+        # A Threshold's new revision may change these and nothing for the agent.
+        fields: dict[str, Any] = {"policies": _policies_in(plan), "planned_from": digests[name]}
+        revision, plan_json, paused_since = stored.get(name, (0, "null", None))
+        if (wanted := plan.to_json()) != msgspec.json.decode(plan_json):
+            fields |= {
+                "plan": wanted,
+                "planned_at": now,
+                "revision": revision + 1,
+                "paused_revision": (paused_since or revision + 1) if plan.is_paused else None,
+            }
+        if name in stored:
+            changes.append((name, revision, fields))
         else:
-            continue
-        changed.append(name)
-    NodeConfig.objects.bulk_create(created, ignore_conflicts=True)
-    return changed
+            created.append(NodeConfig(node_name=name, epoch=int(now), **fields))
+    with transaction.atomic():
+        for name, revision, fields in changes:
+            update(NodeConfig, fields, "node_name = %s AND revision = %s", name, revision)
+        NodeConfig.objects.bulk_create(created, ignore_conflicts=True)
 
 
 def _plan_nodes(node_names: Sequence[str]) -> dict[str, NodePlan]:
     # In this order, so that a rollout completed in between does not take its nodes back a step.
     staged, policies, paused = staged_records(node_names), current_policies(), paused_nodes()
     observing = dataclasses.replace(policies, mode="observe") if paused != Paused() else policies
-    nodes = Node.objects.filter(name__in=node_names)
-    rows = list(nodes.values_list("name", "labels", "memory_allocatable_bytes"))
+    nodes = read(Node, *one_of("name", node_names))
+    rows = [(node.name, node.labels, node.memory_allocatable_bytes) for node in nodes]
     pods = pods_by_node([name for name, _, _ in rows])
     # Without a node's labels no node selector can be judged, so an unlisted node is left alone.
     plans = dict.fromkeys(node_names, NodePlan(policies.mode))

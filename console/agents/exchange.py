@@ -9,13 +9,16 @@ from django.db.models.functions import Greatest
 
 from console.agents.activity import ActivityPart, record_activity
 from console.agents.desired import refresh_configs
+from console.agents.inputs import digest_of
 from console.agents.models import NodeConfig
-from console.agents.signing import sign, signing_key
+from console.agents.signing import SignedConfig, sign, signing_key
+from console.prepared import read, run, update
 from console.rollouts.watch import halt_failing_rollouts
 from console.topology.store import TopologyPart, record_topology
 
 __all__ = ["answer_report", "check_agent_part"]
 
+_REVISION = "SELECT epoch, revision FROM agents_nodeconfig WHERE node_name = %s"
 # PostgreSQL stores neither NUL nor half a surrogate pair.
 _STORABLE = r"\A[^\x00\ud800-\udfff]*\Z"
 _Word = Annotated[str, msgspec.Meta(max_length=64, pattern=_STORABLE)]
@@ -56,10 +59,12 @@ class _AgentPart(msgspec.Struct):
     activity: ActivityPart | None = None
 
 
-def check_agent_part(part: object) -> None:
-    """Raise ValueError, naming the field, unless `part` is None or well formed."""
-    if part is not None:
-        _parse(part)
+def check_agent_part(part: object) -> object:
+    """Raise ValueError, naming the field, unless `part` is None or well formed.
+
+    `answer_report` takes the result in its place, and then need not check it again.
+    """
+    return None if part is None else _parse(part)
 
 
 def answer_report(
@@ -69,15 +74,16 @@ def answer_report(
     if agent_part is None and not is_node_token:
         return {}  # An administrator is loading history.
     refresh_configs([node_name])
-    config = NodeConfig.objects.defer("controls").get(pk=node_name)
+    config = _stored(node_name)
+    signed = sign(config)
     if agent_part is not None:
         part = _parse(agent_part)
-        _record(config, part, remote_address or "")
+        _record(config, signed, part, remote_address or "")
         if part.errors and halt_failing_rollouts(node_name):
             refresh_configs([node_name])
         # Read again: a revision planned before the port was recorded is pushed by nobody.
-        config.refresh_from_db(fields=["epoch", "revision", "plan"])
-    signed = sign(config)
+        if run(_REVISION, [node_name]) != [(config.epoch, config.revision)]:
+            signed = sign(_stored(node_name))
     return {
         # Agents date their samples by this clock, whatever their own says.
         "time": time.time(),
@@ -86,14 +92,22 @@ def answer_report(
     }
 
 
+def _stored(node_name: str) -> NodeConfig:
+    return read(NodeConfig, "node_name = %s", node_name, without=("controls", "facts"))[0]
+
+
 def _parse(part: object) -> _AgentPart:
+    if isinstance(part, _AgentPart):
+        return part
     try:
         return msgspec.convert(part, _AgentPart)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("`$", "`agent")) from None
 
 
-def _record(config: NodeConfig, part: _AgentPart, remote_address: str) -> None:
+def _record(
+    config: NodeConfig, signed: SignedConfig, part: _AgentPart, remote_address: str
+) -> None:
     received, applied = part.received, part.applied
     fields: dict[str, Any] = {
         "reported_at": time.time(),
@@ -105,29 +119,30 @@ def _record(config: NodeConfig, part: _AgentPart, remote_address: str) -> None:
             received.revision if received and received.epoch == config.epoch else 0
         ),
         "errors": part.errors,
-        "controls": msgspec.to_builtins(part.controls),
-        "facts": part.facts,
     }
+    if (digest := digest_of(part.controls)) != config.controls_digest:
+        fields |= {"controls": part.controls, "controls_digest": digest}
+    if (digest := digest_of(part.facts, part.topology)) != config.hardware_digest:
+        record_topology(config.pk, part.topology, part.facts)
+        fields |= {"facts": part.facts, "hardware_digest": digest}
     if fields["applied_revision"] is None:
         fields["applied_policies"] = []
     elif fields["applied_revision"] == config.revision:
         fields["applied_policies"] = config.policies
-    if received and _is_from_lost_history(received, config):
-        fields |= {
-            "epoch": Greatest(F("epoch"), received.epoch) + 1,
-            "revision": Greatest(F("revision"), received.revision) + 1,
-            "applied_revision": None,
-            "delivered_revision": 0,
-        }
-    NodeConfig.objects.filter(pk=config.pk).update(**fields)
-    record_topology(config.pk, part.topology, part.facts)
+    if received and _is_from_lost_history(received, config, signed):
+        NodeConfig.objects.filter(pk=config.pk).update(
+            epoch=Greatest(F("epoch"), received.epoch) + 1,
+            revision=Greatest(F("revision"), received.revision) + 1,
+        )
+        fields |= {"applied_revision": None, "delivered_revision": 0}
+    update(NodeConfig, fields, "node_name = %s", config.pk)
     record_activity(config.node_name, part.activity, time.time())
 
 
-def _is_from_lost_history(received: _ConfigId, config: NodeConfig) -> bool:
+def _is_from_lost_history(received: _ConfigId, config: NodeConfig, signed: SignedConfig) -> bool:
     """After a database restore the agent holds a config that these rows never issued.
 
     It would refuse ours as replays, so a new epoch has to begin.
     """
     theirs, ours = (received.epoch, received.revision), (config.epoch, config.revision)
-    return theirs > ours or (theirs == ours and received.digest != sign(config).digest)
+    return theirs > ours or (theirs == ours and received.digest != signed.digest)

@@ -5,6 +5,8 @@ import time
 import zlib
 from collections.abc import Collection
 
+import msgspec
+
 from console.prepared import run, table_of
 
 # Planning afresh now and then lets a new release's rules reach nodes on which nothing changes.
@@ -23,7 +25,7 @@ FROM {} AS asked"""
 
 
 def digest_of(*parts: object) -> str:
-    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:32]
 
 
 def input_digests(node_names: Collection[str]) -> dict[str, str]:

@@ -14,6 +14,8 @@ class NodeConfig(models.Model):
     # The QoS policy revisions in the plan, apart from it so that lists need not load plans.
     policies = models.JSONField(default=list)
     planned_at = models.FloatField(default=0)
+    # See `inputs`. While the digest is the same, so is the plan.
+    planned_from = models.CharField(max_length=32, default="", db_default="")
     # While the node is paused, the first revision that said so.
     paused_revision = models.BigIntegerField(null=True)
 
@@ -31,6 +33,9 @@ class NodeConfig(models.Model):
     errors = models.JSONField(default=list)
     controls = models.JSONField(default=list)
     facts = models.JSONField(default=dict)
+    # Digests of the controls and of the topology and facts, which are written only when new.
+    controls_digest = models.CharField(max_length=32, default="", db_default="")
+    hardware_digest = models.CharField(max_length=32, default="", db_default="")
 
     def __str__(self) -> str:
         return f"{self.node_name} at revision {self.revision}"

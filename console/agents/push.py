@@ -6,38 +6,42 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from django.db.models import F, QuerySet
+from django.db.models import BooleanField, QuerySet
+from django.db.models.expressions import RawSQL
 
 from console.agents.models import NodeConfig
 from console.agents.signing import SignedConfig, sign
 from console.nodes.models import Node
+from console.prepared import one_of, read, update
 
 PUSHES_AT_ONCE = 32
 _TIMEOUT_SECONDS = 2
 _MAX_ADDRESSES = 3
+_AWAITING = (
+    "listen_port IS NOT NULL AND delivered_revision < revision AND pushed_revision < revision"
+)
 
 
 def awaiting_push() -> QuerySet[NodeConfig]:
-    return NodeConfig.objects.filter(
-        listen_port__isnull=False,
-        delivered_revision__lt=F("revision"),
-        pushed_revision__lt=F("revision"),
-    )
+    return NodeConfig.objects.filter(RawSQL(_AWAITING, [], BooleanField()))
 
 
 def push_configs(node_names: Sequence[str]) -> None:
-    configs = list(awaiting_push().filter(node_name__in=node_names).defer("controls"))
+    condition, parameter = one_of("node_name", node_names)
+    configs = read(NodeConfig, f"{condition} AND {_AWAITING}", parameter, without=("controls",))
     if not configs:
         return
     own = dict(Node.objects.filter(name__in=node_names).values_list("name", "addresses"))
     with ThreadPoolExecutor(PUSHES_AT_ONCE) as pool:
         errors = pool.map(lambda config: _push(config, own.get(config.node_name, [])), configs)
         for config, error in zip(configs, errors, strict=True):
-            row = NodeConfig.objects.filter(pk=config.pk, pushed_revision__lt=config.revision)
+            where, keys = "node_name = %s AND pushed_revision < %s", [config.pk, config.revision]
             if error:
-                row.filter(delivered_revision__lt=config.revision).update(push_error=error)
+                where += " AND delivered_revision < %s"
+                update(NodeConfig, {"push_error": error}, where, *keys, config.revision)
             else:
-                row.update(pushed_revision=config.revision, push_error="")
+                fields = {"pushed_revision": config.revision, "push_error": ""}
+                update(NodeConfig, fields, where, *keys)
 
 
 def push_addresses(config: NodeConfig, node_addresses: Sequence[str]) -> list[str]:

@@ -11,6 +11,12 @@ __all__ = ["SILENT_AFTER_SECONDS", "config_status", "is_heard", "node_panel"]
 SILENT_AFTER_SECONDS = 100
 
 _FACT_LABELS = {
+    "agentVersion": "Agent version",
+    "kernel": "Kernel",
+    "features": "Kernel features",
+    "missingFeatures": "Missing features",
+    "clockOffsetSeconds": "Clock ahead by, in seconds",
+    "cgroupDriver": "Cgroup driver",
     "cgroupVersion": "Cgroup version",
     "cgroupLayout": "Pods' cgroup",
     "cpuPolicy": "Kubelet CPU policy",

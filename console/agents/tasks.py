@@ -17,18 +17,19 @@ def reconcile_configs(node_names: list[str] | None = None, heard_since: float = 
     """Plan these nodes, or all, and push what their agents lack."""
     nodes = Node.objects.values_list("name", flat=True)
     names = sorted(nodes if node_names is None else node_names)
+    waiting: list[str] = []
     for batch in batches(names, _NODES_PER_QUERY):
         if node_names is not None:
             batch = list(nodes.filter(name__in=batch))
         desired.refresh_configs(batch)
         awaiting = push.awaiting_push().filter(node_name__in=batch, reported_at__gte=heard_since)
-        waiting = list(awaiting.values_list("node_name", flat=True))
-        if len(names) <= push.PUSHES_AT_ONCE:
-            push.push_configs(waiting)
-        else:
-            # Unreachable agents must not hold up the planning of the other nodes.
-            for group in batches(waiting, push.PUSHES_AT_ONCE):
-                enqueue(push_configs, group)
+        waiting += awaiting.values_list("node_name", flat=True)
+    # Pushes come last: neither they nor unreachable agents may hold up the planning.
+    if len(names) <= push.PUSHES_AT_ONCE:
+        push.push_configs(waiting)
+    else:
+        for group in batches(waiting, push.PUSHES_AT_ONCE):
+            enqueue(push_configs, group)
 
 
 @app.task

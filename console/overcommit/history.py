@@ -5,7 +5,9 @@ from typing import Any
 
 from django.db.models import F
 
+from console.batches import batches
 from console.overcommit.models import CapacityPoint
+from console.prepared import upsert
 from console.ui import charts
 from console.usage.models import DAY, HOUR
 from scheduling.offer_table import Position
@@ -40,23 +42,19 @@ class Recorder:
     def write(self, now: float) -> None:
         if not self._waiting or 0 <= now - self._written_at < _WRITE_SECONDS:
             return
-        CapacityPoint.objects.bulk_create(
-            [
-                CapacityPoint(
-                    node_name=name,
-                    start=start,
-                    offered=offer.figures,
-                    bound=bound,
-                    published=published,
-                    withheld=offer.withheld,
-                )
-                for name, (start, (offer, bound, published)) in self._waiting.items()
-            ],
-            batch_size=_ROWS_A_STATEMENT,
-            update_conflicts=True,
-            unique_fields=["node_name", "start"],
-            update_fields=["offered", "bound", "published", "withheld"],
+        rows = (
+            {
+                "node_name": name,
+                "start": start,
+                "offered": offer.figures,
+                "bound": bound,
+                "published": published,
+                "withheld": offer.withheld,
+            }
+            for name, (start, (offer, bound, published)) in self._waiting.items()
         )
+        for batch in batches(rows, _ROWS_A_STATEMENT):
+            upsert(CapacityPoint, ("node_name", "start"), batch)
         self._waiting, self._written_at = {}, now
 
 

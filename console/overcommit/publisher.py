@@ -60,7 +60,8 @@ class Publisher:
         is_due = self._has_positions and seen.now >= self._koordlet_read_at + _KOORDLET_READ_SECONDS
         # The report that made a node's first offer may also be the one that tells of koordlet.
         if firsts or is_due:
-            rows = NodeConfig.objects.values_list("node_name", "facts__koordlet")
+            told = NodeConfig.objects.filter(facts__has_key="koordlet").exclude(facts__koordlet="")
+            rows = told.values_list("node_name", "facts__koordlet")
             self._koordlet_nodes = frozenset(name for name, is_running in rows if is_running)
             self._koordlet_read_at, self._has_positions = seen.now, False
             self._read_pauses_at = seen.now

@@ -5,11 +5,13 @@ from itertools import islice
 
 from django.db.models import Case, Count, F, Max, Sum, Value, When
 
+from console.prepared import one_of, read
 from console.usage.models import NodeSummary
 from scheduling.load import NodeLoad, Trend, Usage
 
 _NAMES_A_QUERY = 500
 _RECENT_SECONDS = 3
+_UNUSED = ("hourly", "day_p99")
 
 # By node: its summary's revision, and when that was written.
 _Versions = dict[str, tuple[int, float]]
@@ -62,7 +64,7 @@ class LoadPoller:
         changed = (name for name, version in current.items() if self._seen.get(name) != version)
         loads = {}
         while names := list(islice(changed, _NAMES_A_QUERY)):
-            for summary in NodeSummary.objects.filter(pk__in=names).defer("hourly"):
+            for summary in read(NodeSummary, *one_of("node_name", names), without=_UNUSED):
                 loads[summary.node_name] = load_of(summary)
         self._seen = current
         return loads

@@ -33,7 +33,10 @@ REPORT = object_of(
     }
 )
 REPORT_REPLY = object_of(
-    {"accepted": {"type": "integer", "description": "How many of the node's samples were new"}}
+    {
+        "accepted": {"type": "integer", "description": "How many of the node's samples were new"},
+        "time": TIME | {"description": "For an agent: the console's clock, in Unix seconds"},
+    }
 )
 UTILIZATION = object_of(
     {

@@ -36,6 +36,14 @@ def add_slots(target: Floats, more: Floats) -> None:
     np.maximum(target[:, _BOUNDS], more[:, _BOUNDS], out=target[:, _BOUNDS])
 
 
+def summed_slots(keys: NDArray[np.int64], slots: Floats) -> tuple[NDArray[np.int64], Floats]:
+    """Return the distinct keys in order, and each one's slots added up."""
+    order = keys.argsort()
+    distinct, firsts = np.unique(keys[order], return_index=True)
+    sums = np.add.reduceat(slots[order, _SUMS], firsts)
+    return distinct, np.hstack([sums, np.maximum.reduceat(slots[order, _BOUNDS], firsts)])
+
+
 def measured_span(slots: Floats) -> tuple[Floats, Floats]:
     """Return where each slot's measured part starts and ends, in seconds into the slot."""
     lead, end = slots[:, _BOUNDS].T

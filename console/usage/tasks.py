@@ -1,13 +1,28 @@
 import threading
 import time
+from collections.abc import Callable
+from functools import wraps
 
 from console.background import every
 from console.celery import app
 from console.usage.retention import prune_usage
 from console.usage.summaries import reconcile_summaries
-from console.usage.workloads import fold_pod_usage, fold_urgent_usage
+from console.usage.workloads import fold_routine_usage, fold_urgent_usage
 
-_folding = threading.Lock()
+
+def _alone(task: Callable[[], None]) -> Callable[[], None]:
+    """Skip a run while the last is going. They would take up every thread of the worker."""
+    running = threading.Lock()
+
+    @wraps(task)
+    def unless_running() -> None:
+        if running.acquire(blocking=False):
+            try:
+                task()
+            finally:
+                running.release()
+
+    return unless_running
 
 
 @app.task
@@ -16,18 +31,21 @@ def refresh_summaries(node_names: list[str] | None = None) -> None:
 
 
 @app.task
-def fold_usage() -> None:
-    fold_pod_usage(time.time())
+@_alone
+def sweep_summaries() -> None:
+    reconcile_summaries(time.time())
 
 
 @app.task
+@_alone
+def fold_usage() -> None:
+    fold_routine_usage(time.time())
+
+
+@app.task
+@_alone
 def fold_urgent() -> None:
-    # Behind a long fold, these runs would take up every thread of the worker.
-    if _folding.acquire(blocking=False):
-        try:
-            fold_urgent_usage(time.time())
-        finally:
-            _folding.release()
+    fold_urgent_usage(time.time())
 
 
 @app.task
@@ -36,6 +54,6 @@ def prune() -> None:
 
 
 every(3, fold_urgent)
-every(15, refresh_summaries)
+every(15, sweep_summaries)
 every(30, fold_usage)
 every(300, prune)

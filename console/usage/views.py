@@ -14,6 +14,7 @@ from console.api.views import ApiView
 from console.nodes.models import Node
 from console.policies.store import current_policies
 from console.usage import schemas
+from console.usage.admission import place_in_line, turn_to_work
 from console.usage.ingest import ReportError, ingest
 from console.usage.models import DAY
 from console.usage.queries import UnknownZoneError, utilization
@@ -37,18 +38,24 @@ class ReportsView(ApiView):
             raise PermissionDenied(
                 f"This token is for the node {self.actor.node}, and may not report for another."
             )
-        report = request.data
+        with place_in_line():
+            # Read first, so that a slow sender holds up nobody.
+            report = request.data
+            with turn_to_work():
+                return self._store(name, report, is_node_token)
+
+    def _store(self, name: str, report: object, is_node_token: bool) -> Response:
         agent_part = report.get("agent") if isinstance(report, dict) else None
         if agent_part is not None:
             try:
-                exchange.check_agent_part(agent_part)
+                agent_part = exchange.check_agent_part(agent_part)
             except ValueError as error:
                 raise ValidationError({"agent": [str(error)]}) from None
         try:
             accepted = ingest(name, report, time.time(), is_node_token=is_node_token)
         except ReportError as error:
             raise ValidationError({error.field: [error.problem]}) from None
-        address = request.META.get("REMOTE_ADDR", "")
+        address = self.request.META.get("REMOTE_ADDR", "")
         answer = exchange.answer_report(name, agent_part, address, is_node_token)
         return Response({"accepted": accepted, **answer})
 

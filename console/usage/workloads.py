@@ -1,16 +1,17 @@
 """Fold reported pod usage into the series of workloads and namespaces."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F, QuerySet
+from numpy.typing import NDArray
 
-from console.decisions.models import Pod
-from console.usage.models import DAY, HOUR, JobLock, PodBatch, UsageDay
+from console.prepared import one_of, run
+from console.usage.models import HOUR, JobLock, PodBatch, UsageDay
 from console.usage.report import Floats
 from console.usage.slots import (
     COLUMNS,
@@ -20,22 +21,38 @@ from console.usage.slots import (
     pack_slots,
     unpack_slots,
 )
+from console.usage.usage_days import WHOLE_NAMESPACE as WHOLE_NAMESPACE
+from console.usage.usage_days import WORKLOAD_KEPT_SECONDS as WORKLOAD_KEPT_SECONDS
+from console.usage.usage_days import Additions, first_live_slot
 
-WHOLE_NAMESPACE = ""
-# Long enough for a report on the last quarter.
-WORKLOAD_KEPT_SECONDS = 100 * DAY
 # Samples wait this long for their pod to appear in the inventory.
 _ORPHAN_KEPT_SECONDS = 6 * HOUR
-# These keep a transaction short, since on SQLite it holds up every other writer.
-_BATCHES_A_TRANSACTION = 200
-_SLOTS_A_TRANSACTION = 100_000
+_BATCHES_A_STEP = 200
+# On SQLite a transaction holds up every other writer, so it takes one step.
+_STEPS_A_TRANSACTION = {"sqlite": 1, "postgresql": 150}
+_SLOTS_A_STEP = 100_000
 _KEYS_A_QUERY = 500
 # Each fold rewrites its workloads' rows, so a large cluster's are left to gather for longer.
 _SMALL_BACKLOG_BATCHES = 50
+_LARGE_BACKLOG_BATCHES = 1000
+_LARGE_BACKLOG_SECONDS = 90
 _LOCK = "fold"
+_READ = (
+    "SELECT node_name, is_node_token, CAST(uids AS TEXT), id, received_at, first_slot, slots "
+    "FROM usage_podbatch WHERE "
+)
+_OWNERS = "SELECT uid, namespace, workload, node_name FROM decisions_pod WHERE "
+_UNKNOWN, _REFUSED = -1, -2
 
-_Days = dict[tuple[str, str, int], Floats]
 _T = TypeVar("_T")
+
+
+class _Source(NamedTuple):
+    """A node's reports mostly name the same pods, which are then looked up once."""
+
+    node_name: str
+    is_node_token: bool
+    uids_json: str
 
 
 def chunks(items: Collection[_T]) -> Iterator[list[_T]]:
@@ -50,11 +67,19 @@ def fold_pod_usage(now: float) -> None:
     _fold_all(PodBatch.objects.filter(due_at__lte=now), now)
 
 
+def fold_routine_usage(now: float) -> None:
+    """Fold every batch that is due, unless they are many and none has waited long."""
+    batches = PodBatch.objects.all()
+    is_large = batches.filter(due_at__lte=now)[_LARGE_BACKLOG_BATCHES:].exists()
+    if not is_large or batches.filter(due_at__lte=now - _LARGE_BACKLOG_SECONDS).exists():
+        fold_pod_usage(now)
+
+
 def fold_urgent_usage(now: float) -> None:
     """Fold a small backlog whole, and of a large one the reports that load history."""
     due = PodBatch.objects.filter(due_at__lte=now)
     if due[: _SMALL_BACKLOG_BATCHES + 1].count() > _SMALL_BACKLOG_BATCHES:
-        due = due.filter(first_slot__lt=_first_live_slot(now))
+        due = due.filter(first_slot__lt=first_live_slot(now))
     _fold_all(due, now)
 
 
@@ -66,7 +91,7 @@ def last_fold() -> int:
 def fold_small_backlog(now: float) -> None:
     """Bring the series up to date for a reader, unless that would keep it waiting."""
     batches = PodBatch.objects.order_by("due_at")
-    if 0 < batches[: _BATCHES_A_TRANSACTION + 1].count() <= _BATCHES_A_TRANSACTION:
+    if 0 < batches[: _BATCHES_A_STEP + 1].count() <= _BATCHES_A_STEP:
         with transaction.atomic():
             JobLock.hold(_LOCK)
             _fold(batches, now)
@@ -93,11 +118,6 @@ def read_slots(
     return times, slots[first - origin :][: len(times)]
 
 
-def _first_live_slot(now: float) -> int:
-    """An agent's regular report lies in the present slot or the one before."""
-    return int(now // SLOT_SECONDS) - 1
-
-
 def _fold_all(batches: QuerySet[PodBatch], now: float) -> None:
     while batches.exists():
         with transaction.atomic():
@@ -106,93 +126,71 @@ def _fold_all(batches: QuerySet[PodBatch], now: float) -> None:
 
 
 def _fold(waiting: QuerySet[PodBatch], now: float) -> None:
-    batches, slot_count = [], 0
-    for batch in waiting[:_BATCHES_A_TRANSACTION]:
-        slots = unpack_slots(batch.slots)
-        batches.append((batch, slots.reshape(len(batch.uids), -1, COLUMNS)))
-        if (slot_count := slot_count + len(slots)) > _SLOTS_A_TRANSACTION:
+    most = _BATCHES_A_STEP * _STEPS_A_TRANSACTION[connection.vendor]
+    ids = list(waiting.values_list("pk", flat=True)[:most])
+    additions = Additions()
+    owners: dict[_Source, NDArray[np.int64]] = {}
+    for start in range(0, len(ids), _BATCHES_A_STEP):
+        if not _take(ids[start : start + _BATCHES_A_STEP], additions, owners, now):
             break
-    owners = {
-        uid: owner
-        for uids in chunks({uid for batch, _ in batches for uid in batch.uids})
-        for uid, *owner in Pod.objects.filter(pk__in=uids).values_list(
-            "uid", "namespace", "workload", "node_name"
-        )
-    }
-    days: _Days = defaultdict(lambda: np.zeros((SLOTS_A_DAY, COLUMNS)))
-    orphans = []
-    for batch, slots in batches:
-        unknown = []
-        for index, uid in enumerate(batch.uids):
-            namespace, workload, node_name = owners.get(uid, ("", "", ""))
-            if not namespace or (batch.is_node_token and not node_name):
-                unknown.append(index)
-            elif node_name == batch.node_name or not batch.is_node_token:
-                _add_pod(days, namespace, workload, batch.first_slot, slots[index], now)
-        if unknown and now - batch.received_at < _ORPHAN_KEPT_SECONDS:
-            orphans.append(_retry_of(batch, slots, unknown, now))
-    if days:
-        _save(days, now)
-    PodBatch.objects.filter(pk__in=[batch.pk for batch, _ in batches]).delete()
+        if start % (10 * _BATCHES_A_STEP) == 0:
+            additions.compact()
+    if additions:
+        JobLock.objects.filter(pk=_LOCK).update(last_run=F("last_run") + 1)
+        additions.save(last_fold(), now)
+
+
+def _take(
+    ids: list[int], additions: Additions, owners: dict[_Source, NDArray[np.int64]], now: float
+) -> bool:
+    """Move batches into `additions`. Return False once they hold much history."""
+    condition, parameter = one_of("id", ids)
+    rows = [(_Source(*row[:3]), row[3:]) for row in run(_READ + condition, [parameter])]
+    owners |= _owners_of({source for source, _ in rows if source not in owners}, additions)
+    taken, orphans, slot_count = [], [], 0
+    for source, (pk, received_at, first_slot, blob) in rows:
+        numbers = owners[source]
+        slots = unpack_slots(blob).reshape(len(numbers), -1, COLUMNS)
+        if numbers.min() >= 0:
+            additions.add(numbers, first_slot, slots)
+        else:
+            additions.add(numbers[numbers >= 0], first_slot, slots[numbers >= 0])
+            unknown = (numbers == _UNKNOWN).nonzero()[0].tolist()
+            if unknown and now - received_at < _ORPHAN_KEPT_SECONDS:
+                uids = msgspec.json.decode(source.uids_json)
+                retry = PodBatch(
+                    node_name=source.node_name,
+                    is_node_token=source.is_node_token,
+                    received_at=received_at,
+                    # The wait doubles, so that pods that never appear cost little.
+                    due_at=now + max(1.0, now - received_at),
+                    uids=[uids[index] for index in unknown],
+                    first_slot=first_slot,
+                    slots=pack_slots(slots[unknown]),
+                )
+                orphans.append(retry)
+        taken.append(pk)
+        if (slot_count := slot_count + slots.size // COLUMNS) > _SLOTS_A_STEP:
+            break
+    condition, parameter = one_of("id", taken)
+    run(f"DELETE FROM usage_podbatch WHERE {condition}", [parameter])
     PodBatch.objects.bulk_create(orphans)
+    return slot_count <= _SLOTS_A_STEP
 
 
-def _retry_of(batch: PodBatch, slots: Floats, pods: list[int], now: float) -> PodBatch:
-    return PodBatch(
-        node_name=batch.node_name,
-        is_node_token=batch.is_node_token,
-        received_at=batch.received_at,
-        # The wait doubles, so that pods that never appear cost little.
-        due_at=now + max(1.0, now - batch.received_at),
-        uids=[batch.uids[index] for index in pods],
-        first_slot=batch.first_slot,
-        slots=pack_slots(slots[pods]),
-    )
+def _owners_of(sources: set[_Source], additions: Additions) -> dict[_Source, NDArray[np.int64]]:
+    """For each pod, the number of its workload, or else _UNKNOWN or _REFUSED."""
+    if not sources:
+        return {}
+    uids = {source: msgspec.json.decode(source.uids_json) for source in sources}
+    condition, parameter = one_of("uid", set().union(*uids.values()))
+    pods = {row[0]: row for row in run(_OWNERS + condition, [parameter])}
 
+    def number_of(uid: str, source: _Source) -> int:
+        _, namespace, workload, node_name = pods.get(uid, ("", "", "", ""))
+        if not namespace or (source.is_node_token and not node_name):
+            return _UNKNOWN
+        is_own = node_name == source.node_name or not source.is_node_token
+        return additions.number_of(namespace, workload) if is_own else _REFUSED
 
-def _add_pod(
-    days: _Days, namespace: str, workload: str, first_slot: int, slots: Floats, now: float
-) -> None:
-    while len(slots):
-        day, offset = divmod(first_slot, SLOTS_A_DAY)
-        part, slots = slots[: SLOTS_A_DAY - offset], slots[SLOTS_A_DAY - offset :]
-        is_kept = day * DAY >= now - WORKLOAD_KEPT_SECONDS
-        for name in {WHOLE_NAMESPACE, workload} if is_kept else {WHOLE_NAMESPACE}:
-            add_slots(days[namespace, name, day * DAY][offset : offset + len(part)], part)
-        first_slot += len(part)
-
-
-def _save(days: _Days, now: float) -> None:
-    JobLock.objects.filter(pk=_LOCK).update(last_run=F("last_run") + 1)
-    revision, live = last_fold(), _first_live_slot(now)
-    backfills = {
-        key: revision
-        for key, slots in days.items()
-        if slots[: max(live - key[2] // SLOT_SECONDS, 0)].any()
-    }
-    for keys in chunks(sorted(days)):
-        namespaces, workloads, starts = map(set, zip(*keys, strict=True))
-        rows = UsageDay.objects.filter(
-            namespace__in=namespaces, workload__in=workloads, start__in=starts
-        )
-        wanted = set(keys)
-        for row in rows.values_list("namespace", "workload", "start", "slots", "backfill_revision"):
-            if row[:3] in wanted:
-                add_slots(days[row[:3]], unpack_slots(row[3]))
-                backfills.setdefault(row[:3], row[4])
-    UsageDay.objects.bulk_create(
-        [
-            UsageDay(
-                namespace=namespace,
-                workload=workload,
-                start=start,
-                slots=pack_slots(slots),
-                revision=revision,
-                backfill_revision=backfills.get((namespace, workload, start), 0),
-            )
-            for (namespace, workload, start), slots in days.items()
-        ],
-        update_conflicts=True,
-        unique_fields=["namespace", "workload", "start"],
-        update_fields=["slots", "revision", "backfill_revision"],
-    )
+    return {each: np.array([number_of(uid, each) for uid in uids[each]]) for each in sources}
