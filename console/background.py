@@ -16,6 +16,7 @@ from console.celery import app
 _log = logging.getLogger(__name__)
 _REST_AFTER_FAILURE_SECONDS = 5.0
 _FIRST_RUN_WITHIN_SECONDS = 60.0
+_SHORTEST_LIFE_SECONDS = 60.0
 _resting_until = 0.0
 
 
@@ -31,10 +32,14 @@ def _send(task: Any, args: tuple[object, ...]) -> None:
         return
     if time.monotonic() < _resting_until:
         return
+    if _resting_until:
+        # It failed last time, and may hang again: the other threads need not wait too.
+        _resting_until = time.monotonic() + _REST_AFTER_FAILURE_SECONDS
     try:
         # A connection of its own: the pooled ones retry, which would hold up the request.
         with app.connection_for_write(transport_options={"max_retries": 0}) as connection:
             task.apply_async(args, connection=connection, retry=False)
+        _resting_until = 0.0
     except Exception as error:  # Each transport raises its own kinds.
         _resting_until = time.monotonic() + _REST_AFTER_FAILURE_SECONDS
         _log.warning("The broker did not take %s; a periodic run follows: %s", task.name, error)
@@ -48,5 +53,6 @@ def every(seconds: float, task: Any) -> None:
         "task": task.name,
         "schedule": seconds,
         "last_run_at": datetime.now(UTC) - head_start,
-        "options": {"expires": seconds},
+        # Beat turns this into a time by its own clock, which a worker may not share.
+        "options": {"expires": max(seconds, _SHORTEST_LIFE_SECONDS)},
     }

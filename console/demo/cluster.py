@@ -77,7 +77,7 @@ class SimulatedCluster:
             page = Page(self.items(path.partition("?")[0]), str(self._version))
         yield page
 
-    def watch(self, path: str, resource_version: str) -> Iterator[WatchEvent]:
+    def watch(self, path: str, resource_version: str, seconds: int = 0) -> Iterator[WatchEvent]:
         collection, seen = path.partition("?")[0], int(resource_version)
         while not self.closed.is_set():
             with self._changed:

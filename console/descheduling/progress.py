@@ -8,6 +8,7 @@ from console.descheduling.models import Migration
 from console.descheduling.planning import Level, level_of
 from console.evictions.models import SPENT, Eviction
 from console.runtime.controllers import Leadership
+from console.runtime.mailbox import CoreCall
 from scheduling.cluster import Cluster
 from scheduling.descheduling import PURPOSE, replacement_hold
 from scheduling.descheduling.moves import HOLD_SECONDS
@@ -30,7 +31,8 @@ class _Sighting(NamedTuple):
     levels_after: dict[str, Level]
 
 
-def restore_holds(leader: Leadership) -> None:
+def restoring_holds() -> CoreCall[None]:
+    """Reads the moves that are under way now, for a core that has yet to hold their room."""
     rows = list(Migration.objects.filter(is_followed=True, ended_at=None, replaced_at=None))
 
     def hold(scheduler: Scheduler, now: float) -> None:
@@ -41,7 +43,7 @@ def restore_holds(leader: Leadership) -> None:
                 usage = Usage(row.cpu_milli, row.memory_bytes)
                 scheduler.hold(replacement_hold(*about, row.requests, usage, row.decided_at))
 
-    leader.ask(hold)
+    return hold
 
 
 def follow(leader: Leadership) -> None:

@@ -6,10 +6,11 @@ import uuid
 from console.descheduling.models import Migration
 from console.descheduling.planning import BASE_RULES, Plan, plan
 from console.descheduling.preview import answer, waiting_requests
-from console.descheduling.progress import follow, restore_holds
+from console.descheduling.progress import follow, restoring_holds
 from console.evictions.evictor import Evictor
 from console.policies.store import current_policies
 from console.runtime.controllers import Leadership
+from console.runtime.mailbox import CoreCall
 from console.usage.models import DAY
 from scheduling.descheduling import Move, hold_for
 
@@ -25,7 +26,10 @@ class Descheduler:
         self._round_at = self._follow_at = self._preview_at = 0.0
 
     def resume(self) -> None:
-        restore_holds(self._leader)
+        self._leader.ask(restoring_holds())
+
+    def rehearse(self) -> CoreCall[None]:
+        return restoring_holds()
 
     def work(self) -> None:
         began_at = time.monotonic()

@@ -3,11 +3,21 @@
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from urllib.parse import urlencode
 
 from console.kube import wire
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ApiError, Page, PodEvent, PodRef, Raw, WatchEvent, pod_path
+from console.runtime.cluster_api import (
+    ApiError,
+    Guard,
+    Page,
+    PodEvent,
+    PodRef,
+    Raw,
+    WatchEvent,
+    pod_path,
+)
 
 # The server is asked to give up on a bind after this long, which bounds the doubt about it.
 BIND_TIMEOUT_SECONDS = 10
@@ -17,18 +27,18 @@ _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 class KubeApi:
-    """`may_write` is asked immediately before every attempt at a write."""
+    """`guard` is asked immediately before every attempt at a write."""
 
     def __init__(
         self,
         transport: Transport,
         *,
-        may_write: Callable[[], bool] = lambda: True,
+        guard: Guard | None = None,
         page_size: int = 500,
         watch_seconds: int = 20,
     ) -> None:
         self._transport = transport
-        self._may_write = may_write
+        self._guard = guard or Guard()
         self._page_size = page_size
         self._watch_seconds = watch_seconds
 
@@ -41,19 +51,20 @@ class KubeApi:
             if not query["continue"]:
                 return
 
-    def watch(self, path: str, resource_version: str) -> Iterator[WatchEvent]:
+    def watch(self, path: str, resource_version: str, seconds: int = 0) -> Iterator[WatchEvent]:
         """Begins with a bookmark, to say that the connection stands.
 
         The server ends each watch on time, so a longer silence is a dead connection.
         """
+        seconds = seconds or self._watch_seconds
         query = {
             "watch": "true",
             "resourceVersion": resource_version,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": self._watch_seconds,
+            "timeoutSeconds": seconds,
         }
         for line in self._transport.stream_lines(
-            _with_query(path, query), silence_seconds=self._watch_seconds * 1.25
+            _with_query(path, query), silence_seconds=seconds * 1.25
         ):
             if line:
                 yield wire.decode_event(line)
@@ -94,7 +105,13 @@ class KubeApi:
             "deleteOptions": options,
         }
         path = f"{pod_path(pod)}/eviction"
-        self._transport.request("POST", path, eviction, before_send=self._check_right, attempts=1)
+        check = partial(self._check_right, self._guard.objection_to_evicting)
+        try:
+            self._transport.request("POST", path, eviction, before_send=check, attempts=1)
+        except ApiError as error:
+            # A pod with several budgets gets a 500 that is a plain refusal.
+            error.in_doubt &= "more than one PodDisruptionBudget" not in str(error)
+            raise
 
     def bind(self, pod: PodRef, node_name: str, annotations: Mapping[str, str]) -> None:
         binding = {
@@ -108,7 +125,7 @@ class KubeApi:
             f"{pod_path(pod)}/binding?timeout={BIND_TIMEOUT_SECONDS}s",
             binding,
             timeout_seconds=BIND_TIMEOUT_SECONDS + 2,
-            before_send=self._check_right,
+            before_send=partial(self._check_right, partial(self._guard.objection_to_binding, pod)),
         )
 
     def mark_unscheduled(self, pod: PodRef, reason: str, message: str) -> bool:
@@ -169,8 +186,11 @@ class KubeApi:
             method, path, body, content_type=content_type, before_send=self._check_right
         )
 
-    def _check_right(self) -> None:
-        if not self._may_write():
+    def _check_right(self, objection: Callable[[], str] = str) -> None:
+        if reason := objection():
+            raise ApiError(0, reason)
+        # Last, so that as little time as possible passes between this and the request.
+        if not self._guard.may_write():
             raise ApiError(0, "this scheduler does not hold the Lease")
 
 

@@ -6,7 +6,9 @@ from console.policies.models import Document
 from console.reservations.models import Placement
 from console.reservations.status import booking_of, hold_id_of
 from console.runtime.controllers import Leadership
-from scheduling.reservations import Booking, Reservations, Status
+from console.runtime.mailbox import CoreCall
+from scheduling.reservations import AVAILABLE, Booking, Reservations, Status
+from scheduling.scheduler import Scheduler
 
 _PASS_SECONDS = 0.5
 
@@ -22,9 +24,24 @@ class Keeper:
         self._bookings: dict[int, Booking] = {}
         self._is_idle = False
         self._pass_at = 0.0
+        # On the core's thread: the holds that a rehearsal made. None once a real pass has run.
+        self._provisional: set[str] | None = set()
 
     def resume(self) -> None:
         self._run_pass()
+
+    def rehearse(self) -> CoreCall[None]:
+        stored = _stored_statuses()
+        self._read_bookings()
+        held = {hold_id for hold_id, status in stored.items() if status.phase == AVAILABLE}
+        bookings = [each for each in self._bookings.values() if each.hold_id in held]
+
+        def restore(core: Scheduler, now: float) -> None:
+            if self._provisional is not None:
+                self._provisional = held
+                Reservations(stored).reconcile(core, bookings, now)
+
+        return restore
 
     def work(self) -> None:
         if time.monotonic() >= self._pass_at:
@@ -33,14 +50,21 @@ class Keeper:
 
     def _run_pass(self) -> None:
         if self._reservations is None:
-            self._stored = {row.hold_id: row.status for row in Placement.objects.all()}
+            self._stored = _stored_statuses()
             self._reservations = Reservations(self._stored)
         self._read_bookings()
         reservations, bookings = self._reservations, list(self._bookings.values())
         if self._is_idle and not bookings:
             return
         self._is_idle = False
-        statuses = self._leader.ask(lambda core, now: reservations.reconcile(core, bookings, now))
+
+        def reconcile(core: Scheduler, now: float) -> dict[str, Status]:
+            for hold_id in self._provisional or ():
+                core.release(hold_id)
+            self._provisional = None
+            return reservations.reconcile(core, bookings, now)
+
+        statuses = self._leader.ask(reconcile)
         for document_id, (hold_id, _, _) in self._bookings.items():
             if (status := statuses[hold_id]) != self._stored.get(hold_id):
                 fields = {"hold_id": hold_id, **status._asdict()}
@@ -56,3 +80,7 @@ class Keeper:
                 known = booking_of(document)
             bookings[document.pk] = known
         self._bookings = bookings
+
+
+def _stored_statuses() -> dict[str, Status]:
+    return {row.hold_id: row.status for row in Placement.objects.all()}

@@ -1,9 +1,18 @@
 import time
 
 from django.apps import AppConfig
+from django.conf import settings
+from django.db.backends.signals import connection_created
 
 PROCESS_STARTED_AT = time.time()
 
 
 class RuntimeConfig(AppConfig):
     name = "console.runtime"
+
+    def ready(self) -> None:
+        # The driver is slow to import, and the embedded database has no need of it.
+        if "postgresql" in str(settings.DATABASES["default"]["ENGINE"]):
+            from console.runtime.hang_guard import guard_connection
+
+            connection_created.connect(guard_connection)

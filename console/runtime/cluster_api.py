@@ -1,6 +1,6 @@
 """What the scheduler needs of a cluster. Kubernetes and the simulated cluster both provide it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 Raw = dict[str, Any]
@@ -53,14 +53,25 @@ class PodEvent(NamedTuple):
     happened_at: float
 
 
+class Guard(NamedTuple):
+    """Says whether a write may be sent just now. An objection is a reason, or ""."""
+
+    may_write: Callable[[], bool] = lambda: True
+    objection_to_binding: Callable[[PodRef], str] = lambda pod: ""
+    objection_to_evicting: Callable[[], str] = lambda: ""
+
+
 class ClusterApi(Protocol):
     """Every method blocks, is safe on any thread, and raises ApiError when it fails."""
 
     def list_pages(self, path: str) -> Iterator[Page]:
         """One consistent snapshot of a collection such as /api/v1/pods, in one page or more."""
 
-    def watch(self, path: str, resource_version: str) -> Iterator[WatchEvent]:
-        """The changes after that version. May end at any time; 410 if they are forgotten."""
+    def watch(self, path: str, resource_version: str, seconds: int = 0) -> Iterator[WatchEvent]:
+        """The changes after that version; 410 if they are forgotten.
+
+        It may end at any time, and a collection of several pages does so after `seconds`.
+        """
 
     def bind(self, pod: PodRef, node_name: str, annotations: Mapping[str, str]) -> None: ...
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from console.runtime.cluster_api import ClusterApi
 from console.runtime.crew import Crew
@@ -53,6 +53,18 @@ class Steward(Protocol):
 
     def work(self) -> None:
         """Several times a second on its own thread, while the leader's picture is current."""
+
+
+@runtime_checkable
+class Understudy(Protocol):
+    """A steward whose `resume` puts into the core what it reads from the database."""
+
+    def rehearse(self) -> CoreCall[object]:
+        """In a standby, on the steward's thread: read that state, and write nothing.
+
+        If the standby takes over while the database is away, the newest result is run in place
+        of `resume`, which follows once the database is back.
+        """
 
 
 _registered: dict[str, Controller[Any]] = {}

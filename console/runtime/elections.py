@@ -1,5 +1,6 @@
 """The right to schedule, and the cluster that it applies to."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from django.conf import settings
@@ -8,14 +9,21 @@ from console.kube.api import KubeApi
 from console.kube.credentials import Credentials
 from console.kube.lease import Lease
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ClusterApi
+from console.runtime.cluster_api import ClusterApi, Guard
 from console.runtime.identity import installation_id
+
+# Each term has a client of its own, which writes only while that term leads.
+ApiMaker = Callable[[Guard], ClusterApi]
 
 
 class Election(Protocol):
     @property
     def term(self) -> int | None:
         """Changes whenever someone else may have led in between; None while someone else does."""
+
+    @property
+    def spell(self) -> int:
+        """Changes whenever it is held again after a time in which it was not."""
 
     def is_held(self) -> bool: ...
 
@@ -30,6 +38,7 @@ class Unopposed:
     """A simulated cluster lives inside one process, which therefore leads until it stops."""
 
     term: int | None = None
+    spell = 1
 
     def is_held(self) -> bool:
         return self.term is not None
@@ -44,12 +53,12 @@ class Unopposed:
         return "Starting the simulated cluster."
 
 
-def connect(identity: str) -> tuple[ClusterApi, Election]:
-    """The configured cluster. A real one refuses each write unless the Lease is held just then."""
+def connect(identity: str) -> tuple[ApiMaker, Election]:
     if settings.SIMULATED:
         from console.demo.simulation import start_simulated_cluster
 
-        return start_simulated_cluster(), Unopposed()
+        simulated = start_simulated_cluster()
+        return lambda _: simulated, Unopposed()
     transport = Transport(Credentials(settings.KUBECONFIG))
     lease = Lease(transport, identity, installation_id())
-    return KubeApi(transport, may_write=lease.is_held), lease
+    return lambda guard: KubeApi(transport, guard=guard), lease

@@ -1,13 +1,15 @@
 """Keeps the core's picture of one kind of object current."""
 
+import itertools
 import logging
 import random
 import time
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
+from console.runtime.cluster_api import ApiError, ClusterApi, Page, Raw
 from console.runtime.crew import Crew
-from console.runtime.mailbox import Mailbox
+from console.runtime.mailbox import CoreCall, Mailbox
 from scheduling.kinds import KINDS, key_of
 from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
@@ -16,6 +18,8 @@ _log = logging.getLogger(__name__)
 # 410: the version is too old. 504: it is too new, as after a restore of etcd.
 _NEEDS_NEW_LIST = (410, 504)
 _LOOK_FOR_CRD_SECONDS = 3
+# The API server sends a bookmark 2 s before a watch ends, on a timer of about 1 s.
+_CATCH_UP_SECONDS = 4
 _SHORTEST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 4.0
 # The peers' kinds that only these plugins read. None of them is on unless a profile says so.
@@ -40,9 +44,17 @@ def unused_kinds(policies: PolicySet) -> frozenset[str]:
 
 
 class Informer:
-    """List, then watch; resume after a break, and list again if changes were missed."""
+    """List, then watch. After a break it is not current again until it has caught up."""
 
-    def __init__(self, kind: str, path: str, api: ClusterApi, mailbox: Mailbox, crew: Crew) -> None:
+    def __init__(
+        self,
+        kind: str,
+        path: str,
+        api: ClusterApi,
+        mailbox: Mailbox,
+        crew: Crew,
+        upsert: Callable[[Scheduler, str, Raw, float], None] = Scheduler.upsert,
+    ) -> None:
         self.name = f"watching {kind} objects"
         # Set through the mailbox, so it is true only once the core has what was read.
         self.is_current = False
@@ -51,13 +63,29 @@ class Informer:
         self._api = api
         self._mailbox = mailbox
         self._crew = crew
+        self._upsert = upsert
         self._version: str | None = None
+        # How far the core has come, which may be behind what was read.
+        self._applied_version: str | None = None
+        self._is_replaced = False
         self._is_following = False
         self._lacks_crd = False
         # The API server's words, while it refuses to list an optional kind that is installed.
         self._refusal = ""
         # Why the core refused each object, by key. Changed only on the core's thread.
         self._unreadable: dict[str, str] = {}
+
+    def successor(self) -> "Informer":
+        """On the core's thread: retire this one for another, which must first catch up.
+
+        A watch that is open says nothing of how far behind it is, and cannot be interrupted.
+        """
+        self._is_replaced = True
+        heir = Informer(self._kind, self._path, self._api, self._mailbox, self._crew, self._upsert)
+        heir._unreadable = self._unreadable
+        if self.is_current:
+            heir._version = self._applied_version
+        return heir
 
     def problem(self) -> str:
         """An unreadable object matters: if it is a bound pod, its room looks free."""
@@ -81,15 +109,16 @@ class Informer:
 
     def run(self) -> None:
         pause_seconds = _SHORTEST_PAUSE_SECONDS
-        while not self._crew.stopping.is_set():
+        while not self._is_done():
             began_at = time.monotonic()
             try:
-                if self._version is None:
-                    self._version = self._list()
+                if self._version is None or not self._is_following:
+                    self._catch_up()
                     self._lacks_crd = False
-                    self._set_following(True)
-                self._watch(self._version)
+                self._watch()
             except Exception as error:
+                if self._is_done():
+                    return
                 if KINDS[self._kind].optional and self._wait_out(error):
                     continue
                 self._set_following(False)
@@ -132,55 +161,104 @@ class Informer:
         self._lacks_crd, self._refusal = True, ""
         if self._version is not None or not self._is_following:
             self._version = None
-            self._mailbox.post(partial(self._retain, set()))
+            self._post(partial(self._retain, set()))
             self._set_following(True)
         self._crew.stopping.wait(_LOOK_FOR_CRD_SECONDS)
 
-    def _list(self) -> str:
+    def _catch_up(self) -> None:
+        """Have the core see all that was stored before this call, with little reading.
+
+        A list shows the newest version. A large collection is read no further if the changes
+        since the last known version can be watched up to that one.
+        """
+        pages = iter(self._api.list_pages(self._path))
+        first_pages = list(itertools.islice(pages, 2))
+        if len(first_pages) == 1 or not self._watch_up_to(first_pages[0].resource_version):
+            self._version = None
+            self._post(partial(self._advance, None))
+            self._version = self._list(itertools.chain(first_pages, pages))
+
+    def _watch_up_to(self, newest: str) -> bool:
+        """False if that cannot be shown: with an old etcd, a quiet watch's version stands still."""
+        known = self._version or ""
+        # A version beyond the newest is from before a restore of etcd.
+        if not (known.isdecimal() and newest.isdecimal()) or int(known) > int(newest):
+            return False
+        try:
+            for change, item in self._api.watch(self._path, known, _CATCH_UP_SECONDS):
+                if int(self._take(change, item)) >= int(newest) or self._is_done():
+                    return True
+        except ApiError as error:
+            if error.status not in _NEEDS_NEW_LIST:
+                raise
+        return False
+
+    def _list(self, pages: Iterable[Page]) -> str:
         keys: set[str] = set()
         version = ""
-        for page in self._api.list_pages(self._path):
-            if self._crew.stopping.is_set():
+        for page in pages:
+            if self._is_done():
                 break
             version = page.resource_version
             for item in page.items:
                 keys.add(key_of(self._kind, item))
-                self._mailbox.post(partial(self._apply, "ADDED", item))
+                self._post(partial(self._apply, "ADDED", item))
         else:
-            self._mailbox.post(partial(self._retain, keys))
+            self._post(partial(self._retain, keys))
         return version
 
-    def _watch(self, version: str) -> None:
-        if self._crew.stopping.is_set():
+    def _watch(self) -> None:
+        if self._is_done():
             return
-        for change, item in self._api.watch(self._path, version):
-            if self._crew.stopping.is_set():
+        self._post(partial(self._advance, self._version))
+        for change, item in self._api.watch(self._path, self._version or ""):
+            if self._is_done():
                 return
+            self._take(change, item)
             # Not on a list: an account may be allowed that, and still be refused the watch.
-            self._version, self._refusal = item["metadata"]["resourceVersion"], ""
-            if change != "BOOKMARK":
-                self._mailbox.post(partial(self._apply, change, item))
+            self._refusal = ""
             self._set_following(True)
+
+    def _take(self, change: str, item: Raw) -> str:
+        version: str = item["metadata"]["resourceVersion"]
+        self._version = version
+        if change == "BOOKMARK":
+            self._post(partial(self._advance, version))
+        else:
+            self._post(partial(self._apply, change, item))
+        return version
+
+    def _is_done(self) -> bool:
+        return self._is_replaced or self._crew.stopping.is_set()
+
+    def _post(self, call: CoreCall[object]) -> None:
+        self._mailbox.post(lambda core, now: self._is_replaced or call(core, now))
 
     def _set_following(self, is_following: bool) -> None:
         if is_following != self._is_following:
             self._is_following = is_following
-            self._mailbox.post(lambda *_: setattr(self, "is_current", is_following))
+            self._post(lambda *_: setattr(self, "is_current", is_following))
             if is_following:
                 self._crew.note_success(self.name)
 
+    def _advance(self, version: str | None, scheduler: Scheduler, now: float) -> None:
+        self._applied_version = version
+
     def _retain(self, keys: set[str], scheduler: Scheduler, now: float) -> None:
         scheduler.retain(self._kind, keys, now)
+        self._applied_version = None
         self._unreadable = {key: why for key, why in self._unreadable.items() if key in keys}
 
     def _apply(self, change: str, item: Raw, scheduler: Scheduler, now: float) -> None:
+        if self._applied_version:
+            self._applied_version = item["metadata"].get("resourceVersion")
         if self._unreadable:
             self._unreadable.pop(key_of(self._kind, item), None)
         try:
             if change == "DELETED":
                 scheduler.remove(self._kind, item, now)
             else:
-                scheduler.upsert(self._kind, item, now)
+                self._upsert(scheduler, self._kind, item, now)
         except ValueError as error:
             problem = f"{self._kind} {item['metadata'].get('name')} is not counted: {error}"
             _log.warning("%s", problem)

@@ -1,14 +1,17 @@
-"""The long-lived scheduler: campaigns for the Lease, and runs a term while it holds it."""
+"""The long-lived scheduler: keeps a term running, and campaigns for the Lease for it."""
 
 import logging
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from console.monitoring.publishing import PUBLISH_EVERY_SECONDS, publish
 from console.runtime import elections
-from console.runtime.cluster_api import ClusterApi
+from console.runtime.clock import skew_problem, skew_seconds
+from console.runtime.cluster_api import Guard
 from console.runtime.crew import Crew
-from console.runtime.elections import Election
+from console.runtime.elections import ApiMaker, Election
+from console.runtime.fence import Fence
 from console.runtime.identity import new_process_identity
 from console.runtime.mailbox import CoreCall, NotLeadingError
 from console.runtime.models import Heartbeat
@@ -20,6 +23,7 @@ _log = logging.getLogger(__name__)
 _CAMPAIGN_EVERY_SECONDS = 1.0
 _BEAT_EVERY_SECONDS = 2.0
 _LOOK_FOR_NEWS_SECONDS = 0.2
+_LEADERSHIP = {"event": "leadership"}
 _running: "SchedulerService | None" = None
 
 
@@ -37,13 +41,13 @@ def run_on_core(call: CoreCall[T], timeout_seconds: float = 30) -> T:
 
 class SchedulerService:
     def __init__(
-        self, connect: Callable[[str], tuple[ClusterApi, Election]] = elections.connect
+        self, connect: Callable[[str], tuple[ApiMaker, Election]] = elections.connect
     ) -> None:
         self.term: Term | None = None
         self._identity = new_process_identity()
         self._connect = connect
-        self._cluster: tuple[ClusterApi, Election] | None = None
-        self._term_number: int | None = None
+        self._cluster: tuple[ApiMaker, Election] | None = None
+        self._is_term_stopped = False
         self._crew = Crew()
         self._last_beat: dict[str, object] = {}
         self._beat_due_at = 0.0
@@ -53,6 +57,7 @@ class SchedulerService:
         _running = self
         self._crew.start("leading", self._campaign_until_stopped)
         self._crew.repeat("recording the scheduler's state", _LOOK_FOR_NEWS_SECONDS, self._beat)
+        self._crew.repeat("publishing metrics", PUBLISH_EVERY_SECONDS, self._publish, flush=True)
 
     def stop(self) -> None:
         global _running
@@ -69,35 +74,40 @@ class SchedulerService:
     def _campaign(self) -> None:
         if self._cluster is None:
             self._cluster = self._connect(self._identity)
-        api, election = self._cluster
+        make_api, election = self._cluster
         election.campaign()
-        number = election.term
-        if self.term and (self.term.has_ended or number != self._term_number):
-            if self._term_number is not None:
-                _log.warning("Scheduling has stopped. %s", self._problem())
-                self._term_number = None
-                self.term.stop()
+        term = self.term
+        if term and (term.has_ended or term.fence.is_deposed):
+            if not self._is_term_stopped:
+                _log.warning("Scheduling has stopped. %s", self._problem(), extra=_LEADERSHIP)
+                self._is_term_stopped = True
+                term.stop()
             # A bind that may still land holds room that a new term would not know of.
-            if not self.term.is_binding():
+            if not term.is_binding():
                 self.term = None
-        elif self.term is None and number is not None:
-            _log.info("Leading as %s.", self._identity)
-            self._term_number = number
-            self.term = Term(api, lambda: election.term == number and election.is_held())
+            return
+        fence = term.fence if term else Fence(election)
+        if fence.take_lead():
+            _log.info("Leading as %s.", self._identity, extra=_LEADERSHIP)
+        if term is None:
+            self.term, self._is_term_stopped = Term(make_api, fence), False
             self.term.start()
 
     def _resign(self) -> None:
         if self._cluster is None:
             return
-        api, election = self._cluster
+        make_api, election = self._cluster
         try:
             if self.term:
                 self.term.stop()
             # With a bind in doubt, the Lease is left to run out, which gives it time to land.
             if not (self.term and self.term.is_binding()):
+                was_held = election.is_held()
                 election.release()
+                if was_held:
+                    _log.info("Released the Lease.", extra=_LEADERSHIP)
         finally:
-            api.close()
+            make_api(Guard()).close()
 
     def _problem(self) -> str:
         if problem := self._crew.problem():
@@ -105,7 +115,12 @@ class SchedulerService:
         cluster, term = self._cluster, self.term
         if cluster is None:
             return "Starting."
-        return term.problem() if term and cluster[1].is_held() else cluster[1].waiting_for()
+        if term and cluster[1].is_held():
+            return term.problem()
+        waiting = cluster[1].waiting_for()
+        if term is None or term.fence.has_led:
+            return waiting
+        return f"{waiting} {term.problem() or 'It is ready to take over.'}"
 
     def _beat(self) -> None:
         term = self.term
@@ -115,9 +130,18 @@ class SchedulerService:
             "problem": self._problem(),
         }
         if beat != self._last_beat or time.monotonic() >= self._beat_due_at:
-            fields = {**beat, "queued": term.queued if term else 0, "beat_at": time.time()}
+            skew = skew_seconds()
+            fields = beat | {
+                "problem": " ".join(filter(None, [str(beat["problem"]), skew_problem(skew)])),
+                "queued": term.queued if term else 0,
+                "beat_at": time.time() - skew,
+            }
             Heartbeat.objects.update_or_create(identity=self._identity, defaults=fields)
             self._last_beat, self._beat_due_at = beat, time.monotonic() + _BEAT_EVERY_SECONDS
+
+    def _publish(self) -> None:
+        term = self.term
+        publish(self._identity, term.watches() if term else {})
 
     def _forget_heartbeat(self) -> None:
         Heartbeat.objects.filter(identity=self._identity).delete()

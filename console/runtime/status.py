@@ -3,6 +3,10 @@
 import time
 from typing import TypedDict
 
+from django.db import connection
+from django.db.models.expressions import RawSQL
+
+from console.runtime.clock import NOW_SQL
 from console.runtime.models import Heartbeat
 
 _SILENT_AFTER_SECONDS = 10
@@ -17,7 +21,9 @@ class SchedulerStatus(TypedDict):
 
 def scheduler_status(*, heard_since: float = 0) -> SchedulerStatus:
     """`live` says that a leader is scheduling now; if none is, `problem` says why."""
-    since = max(heard_since, time.time() - _SILENT_AFTER_SECONDS)
+    # Beats are dated by the database's clock, since the machines' own may differ.
+    oldest_seconds = min(time.time() - heard_since, _SILENT_AFTER_SECONDS)
+    since = RawSQL(f"{NOW_SQL[connection.vendor]} - %s", [oldest_seconds])
     beat = Heartbeat.objects.filter(beat_at__gte=since).order_by("-leading", "-beat_at").first()
     if beat is None:
         return SchedulerStatus(

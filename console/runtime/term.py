@@ -1,40 +1,33 @@
-"""One spell as leader: a new core, the thread that owns it, and the threads around it.
+"""A core, the thread that owns it, and the threads around it: first as standby, then as leader.
 
-Nothing is carried from one term to the next. Another leader may have bound pods in between, and
-only a fresh list is sure to show them.
+A standby only reads. Nothing is carried from one term to the next, since the core of a deposed
+leader holds placements that may never have been bound.
 """
 
-import contextlib
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 from console.extenders.transport import HttpTransport
-from console.policies.store import current_policies
+from console.monitoring import counters
 from console.runtime.binder import Binder
-from console.runtime.cluster_api import ClusterApi
-from console.runtime.controllers import (
-    Controller,
-    Steward,
-    registered_controllers,
-    registered_stewards,
-)
+from console.runtime.cluster_api import ClusterApi, Guard, PodRef
+from console.runtime.controllers import Controller, registered_controllers
 from console.runtime.crew import Crew
 from console.runtime.decision_log import DecisionLog
-from console.runtime.informer import Informer, unused_kinds
+from console.runtime.elections import ApiMaker
+from console.runtime.feeds import Feeds
+from console.runtime.fence import Fence
+from console.runtime.informer import Informer
 from console.runtime.inventory import Inventory
-from console.runtime.mailbox import CoreCall, Mailbox, NotLeadingError
+from console.runtime.mailbox import CoreCall, Mailbox
 from console.runtime.notices import Notices
 from console.runtime.preemption import Preemptor
-from console.topology.store import TopologyPoller
-from console.usage.history import HistoryPoller, Update
-from console.usage.loads import LoadPoller
+from console.runtime.rivals import Rivals
+from console.runtime.stewardship import Stewardship
 from scheduling.decision import Decision
 from scheduling.kinds import WATCHED
-from scheduling.load import NodeLoad
-from scheduling.numa.topology import Topology
 from scheduling.plugins import profiles_of
 from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
@@ -45,45 +38,43 @@ _IDLE_SECONDS = 0.1
 _WAIT_FOR_BINDERS_SECONDS = 0.01
 _POLL_SECONDS = 1.0
 _WRITE_SECONDS = 0.25
-_STEWARD_SECONDS = 0.25
 # Most pods of a backlog are then written once, bound, and not first as pending.
 _COLLECT_IN_BACKLOG_SECONDS = 2.0
 _CONTROLLER_TIMEOUT_SECONDS = 60
 
 
 class Term:
-    def __init__(self, api: ClusterApi, is_leading: Callable[[], bool]) -> None:
-        self._api = api
-        self._is_leading = is_leading
+    def __init__(self, make_api: ApiMaker, fence: Fence) -> None:
+        self.fence = fence
+        guard = Guard(fence.is_leading, self._objection_to_binding, fence.objection_to_evicting)
+        api = self._api = make_api(guard)
         self._readers = Crew()
         self._writers = Crew()
         self._helpers = Crew()
-        self._extenders = HttpTransport(may_send=is_leading)
+        self._extenders = HttpTransport(may_send=fence.is_leading)
         self._scheduler = Scheduler(
             PolicySet(), profiles_of=partial(profiles_of, transport=self._extenders)
         )
         self._scheduler.cluster.offers.is_live = True
         self.mailbox = Mailbox(self._readers.stopping)
+        self._rivals = Rivals()
+        upserts = {"Pod": self._rivals.upsert}
         self._informers = [
-            Informer(kind, path, api, self.mailbox, self._readers) for kind, path in WATCHED.items()
+            Informer(
+                kind, path, api, self.mailbox, self._readers, upserts.get(kind, Scheduler.upsert)
+            )
+            for kind, path in WATCHED.items()
         ]
+        # The spell of leading in which those informers were started.
+        self._informed_spell = fence.spell()
+        self._feeds = Feeds(self.mailbox)
         self._binder = Binder(self._scheduler, api, self.mailbox, self._conclude)
         self._preemptor = Preemptor(api, self.mailbox, self._conclude)
         self._notices = Notices(api)
         self._decisions = DecisionLog()
         self._inventory = Inventory()
-        self._load_poller = LoadPoller()
-        self._history_poller = HistoryPoller()
-        self._topology_poller = TopologyPoller()
-        self._policies: PolicySet | None = None
-        self._unused_kinds: frozenset[str] = frozenset()
-        self._has_policies = False
-        self._has_loads = False
         self._has_pods_due = False
-        # Held from reading to posting, so that an older reading never overtakes a newer one.
-        self._polling = threading.Lock()
-        self._stewards = {name: create(self) for name, create in registered_stewards().items()}
-        self._unresumed = set(self._stewards)
+        self._stewards = Stewardship(self, fence, self._is_informed)
         self.queued = 0
 
     def start(self) -> None:
@@ -91,11 +82,8 @@ class Term:
         self._readers.start("scheduling", self._run_core)
         for informer in self._informers:
             self._readers.start(informer.name, informer.run)
-        for name, read in (("policies", self._read_policies), ("loads", self._read_loads)):
-            self._readers.repeat(f"reading {name}", _POLL_SECONDS, partial(self._poll, read))
-        for name, steward in self._stewards.items():
-            self._readers.repeat(name, _STEWARD_SECONDS, partial(self._run_steward, name, steward))
-        self._readers.repeat("reading history", _POLL_SECONDS, self._read_history)
+        self._feeds.start(self._readers)
+        self._stewards.start(self._readers)
         for controller in registered_controllers():
             self._readers.start(controller.name, partial(self._run_controller, controller))
         preempt = partial(self._preemptor.write, self.is_scheduling)
@@ -128,7 +116,11 @@ class Term:
 
     def is_scheduling(self) -> bool:
         """While a watch is down, others' pods may be taking room unseen, so nothing is placed."""
-        return self._is_informed() and not self._unresumed
+        return self._is_informed() and self._stewards.allows_scheduling()
+
+    def is_ready_to_lead(self) -> bool:
+        """Whether this standby has all that it needs, even if the database goes away."""
+        return self._feeds.has_read and self._is_current() and self._stewards.has_rehearsed()
 
     @property
     def api(self) -> ClusterApi:
@@ -142,41 +134,44 @@ class Term:
         return self.mailbox.ask(call, _CONTROLLER_TIMEOUT_SECONDS)
 
     def catch_up(self) -> None:
-        self._poll(self._read_policies)
-        self._poll(self._read_loads)
+        self._feeds.catch_up()
 
-    def _poll(self, read: Callable[[], None]) -> None:
-        with self._polling:
-            read()
+    def watches(self) -> dict[str, bool]:
+        """By kind, whether its watch lets scheduling go on."""
+        unused = self._feeds.unused_kinds
+        pairs = zip(WATCHED, self._informers, strict=True)
+        return {kind: informer.allows_scheduling(unused) for kind, informer in pairs}
 
-    def _run_steward(self, name: str, steward: Steward) -> None:
-        if name in self._unresumed and self._is_informed():
-            steward.resume()
-            self._unresumed.discard(name)
-        elif self.is_scheduling():
-            steward.work()
+    def problem(self) -> str:
+        is_ready = self.is_scheduling() if self.fence.has_led else self.is_ready_to_lead()
+        starting = "" if is_ready else "Reading the cluster, policies and loads."
+        unused = self._feeds.unused_kinds
+        problems = [self._readers.problem(), self._writers.problem()]
+        problems += [informer.problem() for informer in self._informers]
+        problems += [informer.hindrance(unused) for informer in self._informers]
+        # Last, what does not hold up scheduling.
+        problems += [starting, self._helpers.problem()]
+        problems += [informer.remark(unused) for informer in self._informers]
+        return next(filter(None, problems), "")
 
     def _is_informed(self) -> bool:
+        spell = self.fence.spell()
         return (
-            self._has_policies
-            and self._has_loads
+            spell is not None
+            and spell == self._informed_spell
+            and self._feeds.has_read
             and self._is_current()
-            and self._is_leading()
             and not self.has_ended
         )
 
-    def problem(self) -> str:
-        starting = "" if self.is_scheduling() else "Reading the cluster, policies and loads."
-        problems = [self._readers.problem(), self._writers.problem()]
-        problems += [informer.problem() for informer in self._informers]
-        problems += [informer.hindrance(self._unused_kinds) for informer in self._informers]
-        # Last, what does not hold up scheduling.
-        problems += [starting, self._helpers.problem()]
-        problems += [informer.remark(self._unused_kinds) for informer in self._informers]
-        return next(filter(None, problems), "")
-
     def _is_current(self) -> bool:
-        return all(informer.allows_scheduling(self._unused_kinds) for informer in self._informers)
+        unused = self._feeds.unused_kinds
+        return all(informer.allows_scheduling(unused) for informer in self._informers)
+
+    def _objection_to_binding(self, pod: PodRef) -> str:
+        if not self._is_informed():
+            return "the scheduler's picture of the cluster is no longer current"
+        return self._rivals.objection_to_binding(pod.uid)
 
     def _run_core(self) -> None:
         try:
@@ -195,8 +190,10 @@ class Term:
             if not (self._binder.has_room() and self._preemptor.has_room()):
                 wait_seconds = _WAIT_FOR_BINDERS_SECONDS
             elif self.is_scheduling():
-                now = time.time()
-                for decision in scheduler.step(now):
+                now, began_at = time.time(), time.perf_counter()
+                if decisions := scheduler.step(now):
+                    counters.count_cycle(time.perf_counter() - began_at)
+                for decision in decisions:
                     if decision.outcome == "bound":
                         self._binder.submit(decision)
                     else:
@@ -207,56 +204,44 @@ class Term:
                     wait_seconds = 0
             else:
                 self._has_pods_due = False
+                self._prepare_to_schedule()
             pause_seconds = _COLLECT_IN_BACKLOG_SECONDS if self._has_pods_due else _WRITE_SECONDS
             if time.monotonic() >= collected_at + pause_seconds and self._is_current():
                 collected_at = time.monotonic()
-                self._inventory.collect(scheduler.cluster, time.time())
+                if self.fence.has_led:
+                    self._inventory.collect(scheduler.cluster, time.time())
+                else:
+                    scheduler.catch_up(time.time())
                 self.queued = scheduler.queued_count()
+
+    def _prepare_to_schedule(self) -> None:
+        spell = self.fence.spell()
+        if spell is not None and spell != self._informed_spell:
+            # The last leader's binds, or others' during a freeze, may not have been seen yet.
+            self._informers = [informer.successor() for informer in self._informers]
+            self._informed_spell = spell
+            for informer in self._informers:
+                self._readers.start(informer.name, informer.run)
+        elif self._is_informed():
+            self._stewards.improvise_if_held_up(self._scheduler, self._feeds.is_database_away())
 
     def _has_backlog(self) -> bool:
         """The binders' queue alone does not tell: it is empty whenever they outrun the core."""
         return self._has_pods_due or self._binder.has_backlog()
 
     def _conclude(self, decision: Decision) -> None:
+        self._rivals.forget(decision.pod.uid)
+        counters.count_decision(decision)
         self._decisions.add(decision)
         self._notices.add(decision, self._scheduler.cluster.policies)
 
     def _if_leading(self, write: Callable[[], None]) -> None:
-        if self._is_leading():
+        if self.fence.is_leading():
             write()
-
-    def _read_policies(self) -> None:
-        policies = current_policies()
-        if policies is not self._policies:
-            self._policies = policies
-            self.mailbox.post(partial(self._set_policies, policies))
-
-    def _set_policies(self, policies: PolicySet, scheduler: Scheduler, now: float) -> None:
-        scheduler.set_policies(policies, now)
-        self._unused_kinds = unused_kinds(policies)
-        self._has_policies = True
-
-    def _read_loads(self) -> None:
-        # First, since scheduling starts with the first loads, and would pin nothing without these.
-        if topologies := self._topology_poller.poll():
-            self.mailbox.post(partial(_set_topologies, topologies))
-        loads = self._load_poller.poll()
-        if loads or not self._has_loads:
-            self.mailbox.post(partial(self._set_loads, loads))
-
-    def _set_loads(self, loads: dict[str, NodeLoad], scheduler: Scheduler, now: float) -> None:
-        for node_name, load in loads.items():
-            scheduler.set_load(node_name, load, now)
-        self._has_loads = True
-
-    def _read_history(self) -> None:
-        # Waiting for each step keeps a large cluster's week from crowding out the watches.
-        with contextlib.suppress(NotLeadingError):
-            for update in self._history_poller.poll(time.time()):
-                self.ask(partial(_set_history, update))
 
     def _run_controller(self, controller: Controller[Any]) -> None:
         def run_once() -> None:
+            self.fence.begin_round()
             controller.act(self.ask(controller.observe), self._api)
 
         while not self.has_ended:
@@ -265,15 +250,3 @@ class Term:
                 self._readers.attempt(controller.name, run_once)
                 pause_seconds = controller.every_seconds
             self._readers.stopping.wait(pause_seconds)
-
-
-def _set_history(update: Update, scheduler: Scheduler, now: float) -> None:
-    for key, series in update.series.items():
-        scheduler.set_history(key, series, now)
-    for key in update.gone:
-        scheduler.forget_history(key)
-
-
-def _set_topologies(topologies: dict[str, Topology], scheduler: Scheduler, now: float) -> None:
-    for node_name, topology in topologies.items():
-        scheduler.set_topology(node_name, topology)

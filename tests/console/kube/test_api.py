@@ -11,7 +11,7 @@ from console.kube.api import KubeApi
 from console.kube.credentials import Credentials, KubeconfigError
 from console.kube.transport import Transport
 from console.runtime.certain_bind import CertainWriter
-from console.runtime.cluster_api import ApiError, PodEvent, pod_path
+from console.runtime.cluster_api import ApiError, Guard, PodEvent, pod_path
 from tests.support.api_proxy import BIND, WATCH
 from tests.support.kube_objects import node, pod
 from tests.support.programs import free_port
@@ -140,7 +140,7 @@ def test_a_namesake_of_the_pod_is_not_bound(cluster, api, web):
 
 
 def test_nothing_is_sent_without_the_right_to_write(proxy, web):
-    api = connect(proxy.kubeconfig, may_write=lambda: False)
+    api = connect(proxy.kubeconfig, guard=Guard(lambda: False))
     for write in (
         lambda: api.bind(web, "n0", {}),
         lambda: api.evict(web),

@@ -8,6 +8,7 @@ import pytest
 from console.kube.api import KubeApi
 from console.kube.credentials import Credentials
 from console.kube.transport import Transport
+from console.runtime.cluster_api import Guard
 from console.runtime.mailbox import Mailbox
 from console.runtime.preemption import Preemptor
 from scheduling.decision import Decision
@@ -28,7 +29,7 @@ def test_a_victim_is_deleted_only_if_the_decision_still_stands(cluster, change):
         cluster.delete_pod("waiting")
     decided_at = time.time() - (600 if change == "decided long ago" else 0)
     transport = Transport(Credentials(str(cluster.kubeconfig)))
-    api, concluded = KubeApi(transport, may_write=lambda: change != "lease lost"), []
+    api, concluded = KubeApi(transport, guard=Guard(lambda: change != "lease lost")), []
     preemptor = Preemptor(api, Mailbox(threading.Event()), concluded.append)
 
     preemptor.submit(
