@@ -24,6 +24,7 @@ from nodeagent.reporter import Reporter
 from nodeagent.sampler import Sample, Sampler
 from nodeagent.spool import Spool
 from nodeagent.state import Journal, StateFolder
+from nodeagent.status import shown_controls, shown_errors
 from nodeagent.suppression import Suppressor
 from nodeagent.topology import read_topology
 from nodeagent.wishes import Overlay, combine, limits_only
@@ -35,9 +36,6 @@ _SURVEY_EVERY_SECONDS = 60
 # The kernel counts CPU time in hundredths of a second, which a shorter sample would show.
 _MIN_SAMPLE_SECONDS = 0.25
 _STUCK_AFTER_SECONDS = 30
-_MAX_ERRORS = 20
-_MAX_TEXT_LENGTH = 500
-_MAX_UID_LENGTH = 64
 _HELD = "`loadline-agent restore` was run here; the agent changes nothing until it is restarted."
 _STOPPED = "The agent has stopped."
 
@@ -113,7 +111,7 @@ class Agent:
         self._backlog.save()
         self._reporter.stop(wait_seconds=2)
         if errors:
-            raise AgentError(" ".join(errors[:_MAX_ERRORS]))
+            raise AgentError(" ".join(shown_errors(errors)))
 
     def _loop(self) -> None:
         sampled_at = report_at = surveyed_at = time.monotonic()
@@ -248,18 +246,18 @@ class Agent:
     def _publish(self, outcome: Outcome, *, is_news: bool) -> None:
         """Report news at once. Suppression's steps, up to one a second, wait for the samples."""
         tree = self._tree
-        errors = ([tree.problem] if tree.problem else []) + outcome.errors
+        errors = shown_errors(([tree.problem] if tree.problem else []) + outcome.errors)
         status = {
             "received": self._checked.identity() if self._checked else None,
             "applied": self._applied.identity() if self._applied else None,
-            "errors": [_short(error) for error in errors[:_MAX_ERRORS]],
+            "errors": errors,
             "controls": outcome.controls,
             "topology": self._topology,
             "facts": self._facts | self._neighbours.facts(),
         }
         before, self._status = self._status, status
-        for error in errors[:_MAX_ERRORS]:
-            if _short(error) not in before.get("errors", ()):
+        for error in errors:
+            if error not in before.get("errors", ()):
                 _log.warning("%s", error)
         if is_news and before and status != before:
             self._reporter.report_soon()
@@ -279,11 +277,7 @@ class Agent:
             "listen": self._listener.to_json()
             if self._listener and not self._is_stopping
             else None,
-            "controls": [
-                {key: text and _short(text) for key, text in state.to_json().items()}
-                | {"pod": console_uids.get(state.pod, state.pod)[:_MAX_UID_LENGTH]}
-                for state in status["controls"]
-            ],
+            "controls": shown_controls(status["controls"], console_uids),
         }
 
     def _listen(self, address: tuple[str, int]) -> None:
@@ -297,7 +291,3 @@ class Agent:
         except ConfigRefusedError as refusal:
             _log.warning("Ignoring the saved config: %s.", refusal)
             return None
-
-
-def _short(text: str) -> str:
-    return text[:_MAX_TEXT_LENGTH]

@@ -3,21 +3,27 @@
 import time
 
 from console.kube.api import KubeApi
+from console.runtime.cluster_api import Raw
 
 _POLL_SECONDS = 1
 
 
 def wait_for_restore(api: KubeApi, daemon_set: str, seconds: float) -> str | None:
-    """None once each pod of NAMESPACE/NAME is ready, which means restored; else what is left."""
-    deadline = time.monotonic() + seconds
-    while (problem := _problem(api, daemon_set)) and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
-    return problem
-
-
-def _problem(api: KubeApi, daemon_set: str) -> str | None:
+    """Remove NAMESPACE/NAME once its pods are ready, which means restored. Else say why not."""
     namespace, _, name = daemon_set.partition("/")
-    found = api.get(f"/apis/apps/v1/namespaces/{namespace}/daemonsets/{name}") if name else None
+    if not (namespace and name):
+        return f"write the DaemonSet {daemon_set!r} as NAMESPACE/NAME"
+    path = f"/apis/apps/v1/namespaces/{namespace}/daemonsets/{name}"
+    deadline = time.monotonic() + seconds
+    while problem := _problem(api.get(path), daemon_set):
+        if time.monotonic() >= deadline:
+            return problem
+        time.sleep(_POLL_SECONDS)
+    api.delete(path)
+    return None
+
+
+def _problem(found: Raw | None, daemon_set: str) -> str | None:
     if found is None:
         return f"there is no DaemonSet {daemon_set}, so no cgroup is known to be restored"
     status = found.get("status", {})
