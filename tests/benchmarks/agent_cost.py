@@ -7,16 +7,13 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from contextlib import ExitStack
-from http.server import HTTPServer
 from pathlib import Path
 
 from tests.nodeagent.node import own_v1_group
-from tests.nodeagent.test_command import Handler
 from tests.nodeagent.test_controls import EVERYTHING
-from tests.support.node_agent import config_body, running_agent
+from tests.support.node_agent import config_body, fake_console, running_agent
 
 CONTROLLERS = ("cpu", "cpuacct", "memory", "cpuset", "blkio")
 SERVICE = EVERYTHING | {"cpus": "0", "mems": "0"}
@@ -52,12 +49,9 @@ def start_agent(stack, pod_count):
             (group / "cgroup.procs").write_text(str(busy.pid))
     pods = {uid: {"controls": SERVICE} for uid in uids}
     pods |= {uid: {"batch": True, "controls": BATCH} for uid in batch_uids}
-    console = stack.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
-    console.status, console.reports = 200, []
+    console = stack.enter_context(fake_console(poll_seconds=0.5))
     console.config = config_body({}, pods=pods, settings={"suppress": {"cpuPercent": 20}})
-    threading.Thread(target=console.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{console.server_port}"
-    return stack.enter_context(running_agent(folder, url, "token")), console
+    return stack.enter_context(running_agent(folder, console.url, "token")), console
 
 
 def cpu_seconds(process):

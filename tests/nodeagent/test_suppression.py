@@ -2,7 +2,6 @@
 
 import threading
 import time
-from http.server import HTTPServer
 
 import pytest
 
@@ -11,9 +10,8 @@ from nodeagent import suppression_rules as rules
 from nodeagent.config import parse_config
 from nodeagent.sampler import Sample, Usage
 from nodeagent.suppression import Suppressor
-from tests.nodeagent.test_command import Handler
 from tests.support.installation import eventually
-from tests.support.node_agent import config_body, restore, running_agent, write_files
+from tests.support.node_agent import config_body, fake_console, restore, running_agent, write_files
 
 WEB, JOB = "cgroup/kubepods/burstable/podweb", "cgroup/kubepods/besteffort/podjob"
 
@@ -233,10 +231,8 @@ def test_the_agent_suppresses_without_its_console_and_restore_undoes_it(node):
     (folder / "proc").mkdir()
     threading.Thread(target=count, daemon=True).start()
     flags = ["--proc-root", folder / "proc", "--sys-root", folder / "sys", "--report-every", 1]
-    with HTTPServer(("127.0.0.1", 0), Handler) as console:
-        console.status, console.reports, console.refused, console.config = 200, [], [], body()
-        threading.Thread(target=console.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{console.server_port}"
+    with fake_console() as console:
+        console.config, url = body(), console.url
         try:
             with running_agent(folder, url, "token", *flags) as agent:
                 cpus_become("12-15")
@@ -248,6 +244,5 @@ def test_the_agent_suppresses_without_its_console_and_restore_undoes_it(node):
                 agent.kill()
         finally:
             done.set()
-            console.shutdown()
     assert restore(folder).returncode == 0
     assert {name: (folder / JOB / name).read_text() for name in originals} == originals

@@ -74,7 +74,7 @@ class _Console(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def fake_console(tls=None):
+def fake_console(tls=None, poll_seconds=0.01):
     """Answers with its `status` and `config`. Like an older console, it tells no time."""
     with HTTPServer(("127.0.0.1", 0), _Console) as server:
         if tls:
@@ -83,7 +83,7 @@ def fake_console(tls=None):
         server.status, server.retry_after = 200, None
         server.reports, server.refused, server.asked_at = [], [], []
         server.config = config_body({"a": 500})
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(poll_seconds,), daemon=True).start()
         try:
             yield server
         finally:

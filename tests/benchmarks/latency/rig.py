@@ -8,15 +8,12 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from contextlib import ExitStack, contextmanager
-from http.server import HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.nodeagent.test_command import Handler
-from tests.support.node_agent import AGENT, config_body
+from tests.support.node_agent import AGENT, config_body, fake_console
 
 _ROOT = Path("/sys/fs/cgroup")
 _BATCH_PROCESSES = 2 * os.cpu_count()
@@ -101,21 +98,18 @@ class Rig(ExitStack):
         """The real agent. In its mount namespace the benchmark's groups are the cgroup root."""
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            console = stack.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
-            console.status, console.reports = 200, []
+            console = stack.enter_context(fake_console(poll_seconds=0.5))
             pods = {"server": {"class": "LS", "batch": False, "controls": {}}}
             pods["managed"] = {"class": "BE", "batch": True, "controls": {"cpuIdle": 1}}
             settings = {"suppress": {"cpuPercent": cpu_percent}}
             console.config = config_body({}, pods=pods, settings=settings)
-            threading.Thread(target=console.serve_forever, args=(0.5,), daemon=True).start()
-            stack.callback(console.shutdown)
             (folder / "token").write_text("token\n")
             steps = []
             for name, own in self._own.items():
                 (folder / "cgroup" / name).mkdir(parents=True)
                 steps.append(["mount", "--bind", own, folder / "cgroup" / name])
             run = ["exec", *AGENT, "run", "--node-name", "node-a", "--no-listen"]
-            run += ["--server", f"http://127.0.0.1:{console.server_port}"]
+            run += ["--server", console.url]
             for flag, name in [("token-file", "token"), ("cgroup-root", "cgroup")]:
                 run += [f"--{flag}", folder / name]
             run += ["--state-dir", folder / "state", "--kubelet-dir", folder / "kubelet"]
