@@ -3,6 +3,8 @@
 import heapq
 from dataclasses import dataclass
 
+from django.db.models.fields.json import KeyTransform
+
 from console.agents.models import NodeConfig
 from console.pauses.queries import Paused
 from console.policies.models import Document
@@ -29,7 +31,9 @@ class Scope:
 
 
 def scope_of(snapshot: Snapshot, after: PolicySet, paused: Paused, report: Report) -> Scope:
-    koordlet = NodeConfig.objects.values_list("node_name", "facts__koordlet")
+    # For "facts__koordlet" Django leaves an exception in a cycle, and through its traceback the
+    # whole snapshot would stay until a garbage collection.
+    koordlet = NodeConfig.objects.values_list("node_name", KeyTransform("koordlet", "facts"))
     reservations = Document.objects.live().filter(kind="Reservation")
     return Scope(
         _pending(snapshot, after, report),

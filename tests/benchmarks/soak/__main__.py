@@ -100,6 +100,7 @@ def main():
     with contextlib.ExitStack() as stack:
         churn, console, agent = _start(stack, arguments)
         visitor = Visitor(console)
+        visitor.crowd_in()
         visitor.change_policies()
         vitals = Vitals(console.process.pid, agent.pid)
         vitals.sample()

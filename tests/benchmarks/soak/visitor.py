@@ -6,6 +6,9 @@ from collections import Counter
 
 import requests
 
+from tests.benchmarks.throughput.rig import in_parallel
+
+_CROWD = 64
 _PATHS = (
     "/", "/nodes/", "/nodes/node-0/", "/nodes/node-0/pods/", "/nodes/with-agent/enforcement/",
     "/pods/", "/pods/default/resident-0/", "/gangs/", "/hot-spots/", "/cluster-report/",
@@ -27,6 +30,11 @@ class Visitor:
         form = dict(zip(("username", "password"), installation.login, strict=True))
         form["csrfmiddlewaretoken"] = next(c.value for c in session.cookies if "csrf" in c.name)
         session.post(url, form, timeout=60).raise_for_status()
+
+    def crowd_in(self):
+        """The web server starts its threads as they are needed, which would pass for growth."""
+        routes = _ROUTES * _CROWD
+        in_parallel(lambda route: self._installation.api("GET", route), routes, threads=_CROWD)
 
     def read_a_page(self):
         path = next(self._paths)

@@ -1,5 +1,6 @@
 """On random clusters: a preview changes nothing, and saving then does what it said."""
 
+import gc
 import random
 
 import numpy as np
@@ -9,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from console.descheduling.models import Migration
 from console.previews.service import Change
+from scheduling.twin import Snapshot
 from tests.support import kube_objects as kube
 
 
@@ -97,3 +99,15 @@ def test_the_pods_that_bind_are_those_named(leader, seed):
     decisions = leader.core.run().values()
     bound = {each.pod.key for each in decisions if each.outcome == "bound"}
     assert bound == found["bound"].keys()
+
+
+def test_a_snapshot_is_freed_without_a_garbage_collection(leader):
+    leader.node("n0", 10)
+    leader.report()
+    gc.collect()
+    gc.disable()
+    try:
+        leader.preview({"cpu": 40})
+        assert not [each for each in gc.get_objects() if type(each) is Snapshot]
+    finally:
+        gc.enable()
