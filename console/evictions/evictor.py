@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from django.db.models import QuerySet
 
 from console.evictions.models import SPENT, Eviction
+from console.monitoring.counters import count_eviction
 from console.pauses.queries import pause_of
 from console.policies.store import current_policies
 from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
@@ -102,6 +103,7 @@ class Evictor:
             if not error.in_doubt:
                 row.rule = "api"
                 row.state = _State.REFUSED if error.status == 429 else _State.FAILED
+                count_eviction(row.cause, row.state)
             row.save()
             rebuffs.exclude(pk=row.pk).delete()
             # A pod that went by itself has made room all the same.
@@ -132,6 +134,7 @@ def settle(pods: Mapping[str, Pod | None], api: ClusterApi, now: float) -> None:
             row.state, row.rule = _State.FAILED, "api"
             row.verdict = "The request got no answer, and the pod still runs."
             row.save()
+            count_eviction(row.cause, row.state)
 
 
 def _unsettled() -> QuerySet[Eviction]:
@@ -141,6 +144,10 @@ def _unsettled() -> QuerySet[Eviction]:
 def _confirm(row: Eviction, api: ClusterApi) -> None:
     row.state = _State.EVICTED
     row.save(update_fields=["state"])
+    count_eviction(row.cause, row.state)
+    pod = f"{row.namespace}/{row.name}"
+    extra = {"event": "eviction", "pod": pod, "node": row.node_name}
+    _log.info("Evicted %s: %s", pod, row.reason, extra=extra)
     about = (row.pod_uid, row.namespace, row.name)
     try:
         api.record_event(PodEvent(*about, "loadline", True, "Evicted", row.reason, row.decided_at))
@@ -157,3 +164,5 @@ def _note(row: Eviction, state: str) -> None:
             return
         row.pk = earlier.pk
     row.save()
+    if earlier is None:
+        count_eviction(row.cause, state)

@@ -1,4 +1,6 @@
-from django.urls import URLPattern
+from django.urls import URLPattern, path
 
-pages: list[URLPattern] = []
+from console.monitoring import views
+
+pages = [path("metrics", views.metrics, name="metrics")]
 api: list[URLPattern] = []

@@ -9,12 +9,16 @@ import random
 import shutil
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
 _PREFIX = Path.home() / ".cache" / "loadline" / "programs"
 _LOCK = _PREFIX.parent / "programs.lock"
+# Beside the prefix, since micromamba creates none in a folder that is already there.
+_DEBIAN = _PREFIX.parent / "debian"
+_DEBIAN_PACKAGES = {"promtool": "prometheus"}
 _CONDA_PACKAGES = {
     "etcd": "etcd",
     "kubectl": "kubernetes-client=1.34",
@@ -35,7 +39,7 @@ def _find(name):
     with contextlib.suppress(FileNotFoundError), _LOCK.open() as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
     folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(_PREFIX / "bin")]
-    return shutil.which(name, path=os.pathsep.join(filter(None, folders)))
+    return shutil.which(name, path=os.pathsep.join(filter(None, [*folders, str(_DEBIAN)])))
 
 
 @functools.cache
@@ -53,11 +57,31 @@ def _install(package):
     return result.stderr[-500:] if result.returncode else ""
 
 
+@functools.cache
+def _unpack_from_debian(name):
+    """Takes one program out of its package, which would otherwise start a service."""
+    if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
+        return "apt-get is not there to fetch it"
+    _DEBIAN.mkdir(parents=True, exist_ok=True)
+    with _LOCK.open("w") as lock, tempfile.TemporaryDirectory() as folder:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        command = ["apt-get", "download", _DEBIAN_PACKAGES[name]]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if result.returncode:
+            return result.stderr[-500:]
+        for package in Path(folder).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
+        shutil.move(Path(folder, "usr/bin", name), _DEBIAN / name)
+    return ""
+
+
 def require_program(name):
     """The program's path. Without it the test is skipped, or fails when CI=true."""
     problem = ""
     if _find(name) is None and name in _CONDA_PACKAGES:
         problem = _install(_CONDA_PACKAGES[name])
+    elif _find(name) is None and name in _DEBIAN_PACKAGES:
+        problem = _unpack_from_debian(name)
     if path := _find(name):
         return path
     reason = f"{name} is not in KUBEBUILDER_ASSETS, PATH or {_PREFIX / 'bin'}. {problem}"

@@ -35,6 +35,7 @@ PUBLIC = {
     "/oidc/callback/",
     "/healthz",
     "/readyz",
+    "/metrics",
     "/api/schema/",
     "/api/docs/",
 }

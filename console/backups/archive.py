@@ -1,0 +1,144 @@
+"""The backup file: a line that names the format, compressed frames, and a digest of it all.
+
+Each frame is four bytes of length, then zlib over MessagePack. Imports no Django.
+"""
+
+import hashlib
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+FORMAT = 1
+_FIRST_LINE = re.compile(rb"loadline-backup (\d{1,6})\n")
+_LONGEST_FRAME_BYTES = 256 * 2**20
+
+
+class BackupError(Exception):
+    """One line, with the fix."""
+
+
+class BadArchiveError(BackupError):
+    """What is wrong with the file. It reads on from the file's name."""
+
+
+class Header(msgspec.Struct, tag=True):
+    version: str
+    created_at: float
+    engine: str
+    # Each as (app, name). The tables are as these migrations leave them.
+    migrations: list[tuple[str, str]]
+    has_history: bool
+    # Tells whether another secret key is the same, and nothing of the key.
+    key_check: str
+
+
+class Rows(msgspec.Struct, tag=True):
+    table: str
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+class _End(msgspec.Struct, tag=True):
+    sha256: bytes
+
+
+_decode = msgspec.msgpack.Decoder(Header | Rows | _End).decode
+
+
+def is_archive(path: Path) -> bool:
+    """By its first line alone."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return bool(_FIRST_LINE.fullmatch(file.readline(32)))
+
+
+class Writer:
+    def __init__(self, file: IO[bytes], header: Header) -> None:
+        self._file = file
+        self._digest = hashlib.sha256()
+        self._put(b"loadline-backup %d\n" % FORMAT)
+        self._put_frame(msgspec.msgpack.encode(header))
+
+    def add(self, rows: Rows) -> None:
+        packed = msgspec.msgpack.encode(rows)
+        if len(packed) <= _LONGEST_FRAME_BYTES // 2:
+            self._put_frame(packed)
+        elif len(rows.rows) == 1:
+            raise BackupError(f"a row of {rows.table} is over {_LONGEST_FRAME_BYTES >> 21} MiB")
+        else:
+            for row in rows.rows:
+                self.add(Rows(rows.table, rows.columns, [row]))
+
+    def finish(self) -> None:
+        self._put_frame(msgspec.msgpack.encode(_End(self._digest.digest())))
+        self._file.flush()
+
+    def _put_frame(self, packed: bytes) -> None:
+        compressed = zlib.compress(packed, 1)
+        self._put(len(compressed).to_bytes(4) + compressed)
+
+    def _put(self, data: bytes) -> None:
+        self._digest.update(data)
+        self._file.write(data)
+
+
+class Reader:
+    """The file is known to be whole only once `frames` has ended without an error."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        first_line = file.readline(32)
+        self._digest = hashlib.sha256(first_line)
+        self._offset = len(first_line)
+        found = _FIRST_LINE.fullmatch(first_line)
+        if found is None:
+            raise BadArchiveError("is not a Loadline backup: give a file from `loadline backup`")
+        if int(found[1]) != FORMAT:
+            raise BadArchiveError(
+                f"has format {int(found[1])}, and this Loadline reads {FORMAT}: "
+                "restore it with the version that wrote it"
+            )
+        header = self._frame()
+        if not isinstance(header, Header):
+            raise self._damaged("it has no header")
+        self.header = header
+
+    def frames(self) -> Iterator[Rows]:
+        while True:
+            digest, frame = self._digest.digest(), self._frame()
+            if not isinstance(frame, Rows):
+                break
+            yield frame
+        if frame != _End(digest) or self._file.read(1):
+            raise self._damaged("its checksum does not match")
+
+    def _frame(self) -> Header | Rows | _End:
+        length = int.from_bytes(self._take(4))
+        if length > _LONGEST_FRAME_BYTES:
+            raise self._damaged(f"a part is over {_LONGEST_FRAME_BYTES >> 20} MiB")
+        inflater = zlib.decompressobj()
+        try:
+            packed = inflater.decompress(self._take(length), _LONGEST_FRAME_BYTES)
+            if inflater.eof:
+                frame: Header | Rows | _End = _decode(packed)
+                return frame
+        except (zlib.error, msgspec.DecodeError):
+            pass
+        raise self._damaged("a part cannot be read")
+
+    def _take(self, length: int) -> bytes:
+        data = self._file.read(length)
+        self._offset += len(data)
+        if len(data) < length:
+            raise self._damaged("it is cut short")
+        self._digest.update(data)
+        return data
+
+    def _damaged(self, how: str) -> BadArchiveError:
+        return BadArchiveError(f"is damaged ({how}, by byte {self._offset:,}): use another copy")
