@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from scheduling.columns import Indexes
+from scheduling.columns import Indexes, Mask
 from scheduling.history.series import DAY_SLOTS, WEEK_SLOTS, Samples, Series, WorkloadKey, slot_of
 from scheduling.load import Usage
 
@@ -14,6 +14,8 @@ from scheduling.load import Usage
 MAX_WORKLOADS = 20_000
 # A quarter of an hour. With less, a workload counts as having no history.
 FEWEST_SLOTS = 3
+# Workloads with less get no row, or short jobs would use up the rows. Each takes 0.5 KiB.
+_MOST_BRIEF_WORKLOADS = 50_000
 _HOUR_SLOTS = 12
 _WEEK_HOURS = WEEK_SLOTS // _HOUR_SLOTS
 # A shape is the peak of each hour of the week, and last the peak of the past half hour.
@@ -51,6 +53,8 @@ class HistoryTable:
         self._rows: dict[WorkloadKey, int] = {}
         self._keys: dict[int, WorkloadKey] = {}
         self._free_rows: list[int] = []
+        # CPU and memory by slot, the longest unchanged first. Copies share the inner dicts.
+        self._brief: dict[WorkloadKey, dict[int, list[float]]] = {}
         self._slots = np.zeros((0, 2, WEEK_SLOTS), np.float16)
         self._peaks = np.zeros((0, 2, _WEEK_HOURS), np.float32)
         self._counts = np.zeros((0, _WEEK_HOURS), np.uint8)
@@ -74,14 +78,38 @@ class HistoryTable:
             )
         self.advance(now)
         row = self._rows.get(key)
-        if row is None and (row := self._add(key)) is None:
-            return
+        if row is None:
+            earlier = self._brief.pop(key, {})
+            if self._keep_if_brief(key, earlier, series) or (row := self._add(key)) is None:
+                return
+            for slot, pair in earlier.items():
+                self._queue(row, Series(slot + 1, *np.array(pair, np.float32)[:, np.newaxis]))
+        self._queue(row, series)
+
+    def _keep_if_brief(
+        self, key: WorkloadKey, earlier: dict[int, list[float]], series: Series
+    ) -> bool:
+        assert self._slot is not None
+        first = self._first_slot()
+        values = series.between(first, self._slot + 1)
+        columns = _is_sample(values, axis=0).nonzero()[1][:FEWEST_SLOTS].tolist()
+        samples = {slot: pair for slot, pair in earlier.items() if slot >= first}
+        samples |= {first + column: values[:, column].tolist() for column in columns}
+        if len(samples) >= FEWEST_SLOTS:
+            return False
+        self._brief[key] = samples
+        if len(self._brief) > _MOST_BRIEF_WORKLOADS:
+            del self._brief[next(iter(self._brief))]
+        return True
+
+    def _queue(self, row: int, series: Series) -> None:
         if row in self._pending or self._pending_slots > _BATCH_SLOTS:
             self._write_pending()
         self._pending[row] = series
         self._pending_slots += len(series.cpu_milli)
 
     def forget(self, key: WorkloadKey) -> None:
+        self._brief.pop(key, None)
         row = self._rows.pop(key, None)
         if row is not None:
             del self._keys[row]
@@ -203,7 +231,7 @@ class HistoryTable:
         by_hour = self._slots.reshape(-1, 2, _WEEK_HOURS, _HOUR_SLOTS)
         cells = np.ix_(rows, np.arange(2), hours)
         merged = by_hour[cells].astype(np.float32).reshape(len(rows), 2, -1)
-        is_sample = (np.isfinite(values) & (values >= 0)).all(axis=1, keepdims=True)
+        is_sample = _is_sample(values, axis=1)
         np.copyto(merged[:, :, offset:end], np.minimum(values / _UNITS, _LARGEST), where=is_sample)
         merged = merged.reshape(len(rows), 2, -1, _HOUR_SLOTS)
         by_hour[cells] = merged
@@ -235,6 +263,11 @@ class HistoryTable:
     def _changed(self) -> None:
         self._aggregates.clear()
         self.version += 1
+
+
+def _is_sample(values: Samples, axis: int) -> Mask:
+    """Along `axis` lie CPU and memory, and a sample needs both."""
+    return np.asarray((np.isfinite(values) & (values >= 0)).all(axis=axis, keepdims=True))
 
 
 def _filled(peaks: Samples) -> Samples:

@@ -129,6 +129,17 @@ def test_workloads_past_the_limit_get_no_history(monkeypatch, caplog):
     assert "kept for 100 workloads" in caplog.text
 
 
+def test_brief_workloads_take_no_row_and_lose_no_sample(monkeypatch):
+    monkeypatch.setattr(history_table, "MAX_WORKLOADS", 1)
+    core = Core()
+    for number in range(5):
+        tell(core, f"job{number}", series([500] * 2))
+    for days_ago, cpu_milli in ((2, 700), (1, 500), (0, 500)):
+        assert expected(core, "daily").cpu_milli == 85
+        tell(core, "daily", series([cpu_milli])._replace(end_slot=NOW_SLOT - 288 * days_ago))
+    assert expected(core, "daily").cpu_milli == 700
+
+
 def test_a_series_needs_both_resources():
     with pytest.raises(ValueError, match="3 CPU values and 2 memory values"):
         tell(Core(), "web", Series(NOW_SLOT, np.ones(3, "f4"), np.ones(2, "f4")))
