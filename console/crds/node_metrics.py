@@ -92,19 +92,29 @@ class NodeMetricWriter:
 
     def _write_most_urgent(self, fleet: Fleet, now: float) -> None:
         heartbeat = max(_SHORTEST_HEARTBEAT_SECONDS, len(fleet.nodes) * _HEARTBEAT_SECONDS_A_NODE)
-        due: list[tuple[float, str, Raw | None]] = []
-        for node, load in zip(fleet.nodes, fleet.loads, strict=True):
-            status = _figures(node, load, fleet.policies, now)
-            last = self._written.get(node.name)
-            if last is None or any(last.status.get(k) != status[k] for k in ("stale", "window")):
-                due.append((0, node.name, status))
-            elif now - last.at >= _SHORTEST_GAP_SECONDS and (
-                _has_moved(last.status, status)
-                or (now - last.at >= heartbeat and not status["stale"])
+        nodes = {
+            node.name: (node, load) for node, load in zip(fleet.nodes, fleet.loads, strict=True)
+        }
+        due: list[tuple[float, str]] = [(-1, name) for name in self._written.keys() - nodes.keys()]
+        settled = []
+        for name, (node, load) in nodes.items():
+            last = self._written.get(name)
+            if not (
+                last and _state(node, load, fleet.policies, now).items() <= last.status.items()
             ):
-                due.append((last.at, node.name, status))
-        due += [(-1, name, None) for name in self._written.keys() - {n.name for n in fleet.nodes}]
-        for _, name, wanted in sorted(due)[:WRITES_A_ROUND]:
+                due.append((0, name))
+            elif now - last.at >= _SHORTEST_GAP_SECONDS:
+                settled.append((last.at, name))
+        # Figures are slow to work out for thousands of nodes, so only until the round is full.
+        for at, name in sorted(settled):
+            if len(due) >= WRITES_A_ROUND:
+                break
+            status = _figures(*nodes[name], fleet.policies, now)
+            is_heartbeat = now - at >= heartbeat and not status["stale"]
+            if is_heartbeat or _has_moved(self._written[name].status, status):
+                due.append((at, name))
+        for _, name in sorted(due)[:WRITES_A_ROUND]:
+            wanted = _figures(*nodes[name], fleet.policies, now) if name in nodes else None
             self._send(name, wanted, now)
 
     def _send(self, name: str, figures: Raw | None, now: float) -> None:
@@ -136,7 +146,8 @@ def _written_at(status: Raw) -> float:
         return 0
 
 
-def _figures(node: Node, load: NodeLoad | None, policies: PolicySet, now: float) -> Raw:
+def _state(node: Node, load: NodeLoad | None, policies: PolicySet, now: float) -> Raw:
+    """The fields whose change is written at once."""
     threshold = policies.threshold_for(node.labels)
     stale_after = threshold.stale_after_seconds
     is_stale = (
@@ -144,15 +155,19 @@ def _figures(node: Node, load: NodeLoad | None, policies: PolicySet, now: float)
         or not load.aggregates
         or (stale_after is not None and now - load.sampled_at > stale_after)
     )
-    cpu, memory = _percents(load.recent if load and not is_stale else None, node)
+    return {"window": format_duration(threshold.window_seconds), "stale": is_stale}
+
+
+def _figures(node: Node, load: NodeLoad | None, policies: PolicySet, now: float) -> Raw:
+    state = _state(node, load, policies, now)
+    cpu, memory = _percents(load.recent if load and not state["stale"] else None, node)
     cpu_p99, memory_p99 = _percents(load.aggregates.get("p99") if load else None, node)
     return {
         "cpuPercent": cpu,
         "memoryPercent": memory,
         "cpuP99Percent": cpu_p99,
         "memoryP99Percent": memory_p99,
-        "window": format_duration(threshold.window_seconds),
-        "stale": is_stale,
+        **state,
         "sampledAt": load.sampled_at if load and load.sampled_at else None,
     }
 
