@@ -8,6 +8,7 @@ from collections.abc import Callable
 from django import db
 
 from console.runtime.cluster_api import ApiError
+from console.runtime.mailbox import NotLeadingError
 
 _log = logging.getLogger(__name__)
 _REST_AFTER_FAILURE_SECONDS = 1.0
@@ -29,8 +30,8 @@ class Crew:
                 db.connections.close_all()
 
         thread = threading.Thread(target=run, name=name, daemon=True)
-        self._threads.append(thread)
         thread.start()
+        self._threads.append(thread)
 
     def repeat(
         self, name: str, pause_seconds: float, work: Callable[[], None], *, flush: bool = False
@@ -49,6 +50,9 @@ class Crew:
     def attempt(self, name: str, work: Callable[[], None]) -> bool:
         try:
             work()
+        except NotLeadingError:
+            # The term is over, and its work with it.
+            return False
         except Exception as error:
             self.note_failure(name, error)
             if isinstance(error, db.Error):

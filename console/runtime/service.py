@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from django import db
+
 from console.monitoring.publishing import PUBLISH_EVERY_SECONDS, publish
 from console.runtime import elections
 from console.runtime.clock import skew_problem, skew_seconds
@@ -144,4 +146,6 @@ class SchedulerService:
         publish(self._identity, term.watches() if term else {})
 
     def _forget_heartbeat(self) -> None:
+        # This thread last used the database when it started, which may be an outage ago.
+        db.connections.close_all()
         Heartbeat.objects.filter(identity=self._identity).delete()

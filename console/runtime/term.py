@@ -40,6 +40,7 @@ _POLL_SECONDS = 1.0
 _WRITE_SECONDS = 0.25
 # Most pods of a backlog are then written once, bound, and not first as pending.
 _COLLECT_IN_BACKLOG_SECONDS = 2.0
+_TIDY_STANDBY_SECONDS = 5.0
 _CONTROLLER_TIMEOUT_SECONDS = 60
 
 
@@ -206,12 +207,15 @@ class Term:
                 self._has_pods_due = False
                 self._prepare_to_schedule()
             pause_seconds = _COLLECT_IN_BACKLOG_SECONDS if self._has_pods_due else _WRITE_SECONDS
+            if not self.fence.has_led:
+                pause_seconds = _TIDY_STANDBY_SECONDS
             if time.monotonic() >= collected_at + pause_seconds and self._is_current():
                 collected_at = time.monotonic()
                 if self.fence.has_led:
                     self._inventory.collect(scheduler.cluster, time.time())
                 else:
                     scheduler.catch_up(time.time())
+                    scheduler.cluster.forget_departed()
                 self.queued = scheduler.queued_count()
 
     def _prepare_to_schedule(self) -> None:

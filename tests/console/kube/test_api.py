@@ -183,3 +183,17 @@ def test_a_bind_in_doubt_fails_only_once_it_can_no_longer_land(cluster, proxy, w
     with pytest.raises(ApiError, match="504"):
         writer.bind(web, "n0", {})
     assert proxy.times_of("^GET")[-1] - proxy.times_of(BIND)[-1] > 0.3
+
+
+def test_an_eviction_refused_for_two_budgets_is_not_in_doubt(api, cluster, web):
+    for name in ("one", "two"):
+        metadata = {"name": name, "namespace": "default"}
+        spec = {"minAvailable": 0, "selector": {}}
+        cluster.create(
+            {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
+            | {"metadata": metadata, "spec": spec}
+        )
+    cluster.set_phase(web.name, "Running")
+    with pytest.raises(ApiError) as refusal:
+        api.evict(web)
+    assert (refusal.value.status, refusal.value.in_doubt) == (500, False)
