@@ -1,16 +1,20 @@
 """Writes the audit log."""
 
+import logging
 import time
+
+from django.db import transaction
 
 from console.accounts.access import Actor
 from console.audit.models import Entry
 
+_log = logging.getLogger(__name__)
 MAX_DETAIL_CHARACTERS = 2000
 
 
 def record(actor: Actor, action: str, subject: str, detail: str = "") -> None:
     """Note a change, in the caller's transaction. Never pass it a secret."""
-    Entry.objects.create(
+    entry = Entry.objects.create(
         at=time.time(),
         actor=_fitted(actor.name, 150),
         role=actor.role,
@@ -19,6 +23,8 @@ def record(actor: Actor, action: str, subject: str, detail: str = "") -> None:
         subject=_fitted(subject, 400),
         detail=_fitted(detail, MAX_DETAIL_CHARACTERS),
     )
+    extra = {"event": action, "actor": entry.actor, "subject": entry.subject}
+    transaction.on_commit(lambda: _log.info("%s", entry, extra=extra))
 
 
 def _fitted(text: str, limit: int) -> str:

@@ -12,6 +12,7 @@ from console.accounts.access import Permission
 from console.api.views import ApiView
 from console.decisions.aftermath import eviction_json, pod_throttles
 from console.decisions.explanations import explanation_for
+from console.decisions.listing import PodListing
 from console.decisions.models import Pod
 from console.decisions.queries import (
     PodFilters,
@@ -19,7 +20,6 @@ from console.decisions.queries import (
     history_of,
     state_of,
     visible_pods,
-    with_reasons,
 )
 from console.tenants.discretion import Discretion
 from console.ui.schema import list_parameters, listing, record
@@ -82,7 +82,7 @@ class PodList(ApiView):
     def get(self, request: Request) -> Response:
         """Live pods, pending ones first. A tenant gets those of its own namespaces."""
         filters = self.filters(PodFilters)
-        pods = with_reasons(filters.apply(visible_pods(self.actor)))
+        pods = PodListing(filters, visible_pods(self.actor))
         return self.paginated(pods, partial(_pod_json, Discretion.toward(self.actor)))
 
 

@@ -1,5 +1,10 @@
 from django.db import models
 
+# Without a parameter, or SQLite would not see that the index holds it.
+HAS_NODE = models.Func(
+    "node_name", template="(%(expressions)s <> '')", output_field=models.BooleanField()
+)
+
 
 class Pod(models.Model):
     """One pod, whoever schedules it, kept for a while after it is gone. Times are Unix seconds."""
@@ -39,6 +44,18 @@ class Pod(models.Model):
             models.Index(
                 fields=["node_name"], name="live_pod_by_node", condition=models.Q(ended_at=None)
             ),
+            # The pod list's own order. With the node's name it is read without the table.
+            models.Index(
+                HAS_NODE,
+                models.F("created_at").desc(),
+                "uid",
+                "node_name",
+                name="live_pod_by_state",
+                condition=models.Q(ended_at=None),
+            ),
+            models.Index(
+                fields=["ended_at"], name="ended_pod", condition=models.Q(ended_at__isnull=False)
+            ),
         ]
 
     def __str__(self) -> str:
@@ -70,7 +87,13 @@ class Decision(models.Model):
     explanation = models.JSONField(default=dict)
 
     class Meta:
-        indexes = [models.Index(fields=["namespace", "name"], name="decision_by_pod")]
+        indexes = [
+            models.Index(fields=["namespace", "name"], name="decision_by_pod"),
+            # Reports count these few.
+            models.Index(
+                fields=["decided_at"], name="preemption", condition=models.Q(outcome="preempted")
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}: {self.outcome}"

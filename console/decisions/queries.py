@@ -8,7 +8,7 @@ from django.db.models.functions import Concat
 from django.http import Http404
 
 from console.accounts.access import Actor
-from console.decisions.models import Decision, Pod
+from console.decisions.models import HAS_NODE, Decision, Pod
 from console.evictions.models import SPENT, Eviction
 from console.evictions.queries import visible_evictions
 from console.ui.lists import FilterForm, choice_field, search_field, sort_field
@@ -24,7 +24,7 @@ _STATES = {
     "all": Q(),
 }
 _ORDERS: dict[str, tuple[Any, ...]] = {
-    "state": (Case(When(PENDING, then=Value(0)), default=Value(1)), -F("created_at")),
+    "state": (Case(When(PENDING, then=Value(0)), default=Value(1)), F("created_at").desc()),
     "name": (F("name"), F("namespace")),
     "namespace": (F("namespace"), F("name")),
     "node": (F("node_name"),),
@@ -50,8 +50,8 @@ class PodFilters(FilterForm):
 
     def apply(self, pods: QuerySet[Pod]) -> QuerySet[Pod]:
         pods = pods.filter(_STATES[self.value("state")])
-        for word in self.value("q").split():
-            matches = Q(name__icontains=word) | Q(namespace__icontains=word)
+        for word in (words := self.value("q").split()):
+            matches = Q(name__contains=word.lower()) | Q(namespace__contains=word.lower())
             matches |= Q(workload__icontains=word)
             namespace, slash, name = word.partition("/")
             if slash:
@@ -61,7 +61,12 @@ class PodFilters(FilterForm):
             pods = pods.filter(namespace=namespace)
         if node := self.value("node"):
             pods = pods.filter(node_name=node)
-        pods = pods.order_by(*_ORDERS[self.sort_key.removeprefix("-")], "uid")
+        column = self.sort_key.removeprefix("-")
+        order = _ORDERS[column]
+        if column == "state" and self.value("state") not in ("ended", "all") and not words:
+            # The same order for live pods, as their index has it. A search is quicker without.
+            order = (HAS_NODE, *order[1:])
+        pods = pods.order_by(*order, "uid")
         return pods.reverse() if self.sort_key.startswith("-") else pods
 
 

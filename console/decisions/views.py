@@ -9,13 +9,13 @@ from console.accounts.access import Permission, actor_of, page_requires
 from console.agents.enforcement import pod_controls, spelled
 from console.decisions.aftermath import eviction_readings, pod_throttles, standing_of
 from console.decisions.explanations import explanation_for
+from console.decisions.listing import PodListing
 from console.decisions.models import Pod
 from console.decisions.queries import (
     PodFilters,
     gate_message,
     history_of,
     visible_pods,
-    with_reasons,
 )
 from console.decisions.resources import spelled_resources
 from console.descheduling.queries import migration_of
@@ -31,7 +31,7 @@ _BEST_NODES = 5
 @page_requires(Permission.READ_OWN)
 def pod_list(request: HttpRequest) -> HttpResponse:
     actor, filters = actor_of(request), PodFilters(request.GET)
-    page = page_of(request, with_reasons(filters.apply(visible_pods(actor))))
+    page = page_of(request, PodListing(filters, visible_pods(actor)))
     discretion = Discretion.toward(actor)
     for pod in page:
         pod.reason = discretion.throughout(pod.reason)

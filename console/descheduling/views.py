@@ -15,6 +15,7 @@ from console.descheduling.preview import preview_for
 from console.descheduling.queries import MigrationFilters, visible_migrations
 from console.policies.store import current_policies
 from console.runtime.questions import NoAnswerError
+from console.ui.later import later_url
 from console.ui.lists import page_of
 from console.ui.schema import list_parameters, listing, record
 
@@ -35,9 +36,10 @@ _PREVIEW["properties"]["blocked"]["items"] = record(string="namespace name from 
 @page_requires(Permission.READ_OWN)
 def descheduling_page(request: HttpRequest) -> HttpResponse:
     actor, filters = actor_of(request), MigrationFilters(request.GET)
-    context = filters.context(request)
+    context = filters.context(request) | {"later_url": later_url(request)}
     try:
-        context |= {"preview": preview_for(actor), "most_rows": _ROWS_OF_A_PREVIEW}
+        if not context["later_url"]:
+            context |= {"preview": preview_for(actor), "most_rows": _ROWS_OF_A_PREVIEW}
     except NoAnswerError as error:
         context["no_preview"] = str(error)
     context["page"] = page_of(request, filters.apply(visible_migrations(actor)))

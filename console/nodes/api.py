@@ -11,7 +11,7 @@ from console.accounts.access import Permission
 from console.agents.status import config_status
 from console.api.views import ApiView
 from console.nodes.filters import NodeFilters
-from console.nodes.fleet import Gauge, NodeRow, read_node, read_nodes
+from console.nodes.fleet import Gauge, NodeRow, read_node
 from console.nodes.forecast import node_forecast
 from console.nodes.hot_spots import HotSpotFilters, hot_spots
 from console.sources.queries import source_failures, sources_of
@@ -89,7 +89,7 @@ class NodeList(ApiView):
     def get(self, request: Request) -> Response:
         """Nodes by name. The figures under `cpu` and `memory` are percent of allocatable."""
         filters = self.filters(NodeFilters)
-        response = self.paginated(filters.apply(read_nodes(time.time())), lambda row: row)
+        response = self.paginated(filters.select(time.time()), lambda row: row)
         # The page is spelt as a whole, so that its configs take one query.
         response.data["results"] = _nodes_json(response.data["results"])
         return response

@@ -7,6 +7,7 @@ from typing import Any
 from django.urls import reverse
 
 from console.nodes.fleet import NodeRow, read_node, share
+from console.nodes.fleet_table import Selection
 from console.nodes.forecast import NodeForecast
 from console.ui import charts
 from console.usage.models import DAY, HEAT_MAP_HOURS, HOUR, NodeSummary
@@ -30,10 +31,9 @@ def hourly_map(rows: Sequence[NodeRow], resource: str, now: float) -> charts.Fig
     return charts.hourly_heat_map(names, hours, percents, reverse("node-list"))
 
 
-def fleet_map(rows: Sequence[NodeRow], resource: str) -> charts.Figure | None:
+def fleet_map(nodes: Selection, resource: str) -> charts.Figure | None:
     """A tile for each node that has a figure."""
-    percents = {row.name: getattr(row, resource).p99_percent for row in rows}
-    known = {name: percent for name, percent in percents.items() if percent is not None}
+    known = nodes.p99_percents(resource)
     return charts.tile_map(known, reverse("node-list")) if known else None
 
 

@@ -3,39 +3,37 @@
 from collections.abc import Callable
 from typing import Any
 
-from console.nodes.fleet import NodeRow
+import numpy as np
+from django.db.models import Q
+
+from console.nodes.fleet_table import FleetTable, Selection
+from console.policies.selecting import has_label
 from console.ui.lists import FilterForm, choice_field, search_field, sort_field
 
-_STATES: dict[str, tuple[str, Callable[[NodeRow], bool]]] = {
-    "": ("Any state", lambda row: True),
-    "over": ("Over threshold", lambda row: row.is_over),
-    "stale": ("Stale or no samples", lambda row: row.is_stale),
-    "not-ready": ("Not ready", lambda row: not row.node.ready),
-    "cordoned": ("Cordoned", lambda row: row.node.unschedulable),
+_Column = Callable[[FleetTable], Any]
+
+_STATES: dict[str, tuple[str, _Column]] = {
+    "": ("Any state", lambda table: np.ones(len(table.names), bool)),
+    "over": ("Over threshold", lambda table: table.is_over),
+    "stale": ("Stale or no samples", lambda table: table.is_stale),
+    "not-ready": ("Not ready", lambda table: ~table.is_ready),
+    "cordoned": ("Cordoned", lambda table: table.is_cordoned),
 }
-_SORT_KEYS: dict[str, Callable[[NodeRow], Any]] = {
-    "name": lambda row: row.name,
-    "load": lambda row: row.pressure,
-    "cpu": lambda row: row.cpu.p99_percent,
-    "memory": lambda row: row.memory.p99_percent,
-    "cpu-requested": lambda row: row.cpu.requested_percent,
-    "memory-requested": lambda row: row.memory.requested_percent,
-    "pods": lambda row: row.node.pod_count,
-    "sampled": lambda row: row.sampled_at,
+_SORT_KEYS: dict[str, _Column] = {
+    "name": lambda table: np.arange(len(table.names)),
+    "load": lambda table: table.pressure,
+    "cpu": lambda table: table.p99_percents[:, 0],
+    "memory": lambda table: table.p99_percents[:, 1],
+    "cpu-requested": lambda table: table.requested_percents[:, 0],
+    "memory-requested": lambda table: table.requested_percents[:, 1],
+    "pods": lambda table: table.pod_counts,
+    "sampled": lambda table: table.sampled_at,
 }
 
 
-def sorted_rows(rows: list[NodeRow], sort_key: str) -> list[NodeRow]:
-    """Nodes without the figure come last in either direction."""
-    key = _SORT_KEYS[sort_key.removeprefix("-")]
-    known = [row for row in rows if key(row) is not None]
-    known.sort(key=key, reverse=sort_key.startswith("-"))
-    return known + [row for row in rows if key(row) is None]
-
-
-def _matches(row: NodeRow, word: str) -> bool:
+def _matching(word: str) -> Q:
     key, equals, value = word.partition("=")
-    return row.node.labels.get(key) == value if equals else word.lower() in row.name
+    return has_label(key, [value]) if equals else Q(name__contains=word.lower())
 
 
 class NodeFilters(FilterForm):
@@ -44,14 +42,11 @@ class NodeFilters(FilterForm):
     threshold = search_field("Name of the threshold in force", label="Threshold")
     sort = sort_field(_SORT_KEYS)
 
-    def apply(self, rows: list[NodeRow]) -> list[NodeRow]:
-        words, threshold = self.value("q").split(), self.value("threshold")
-        _, is_in_state = _STATES[self.value("state")]
-        kept = [
-            row
-            for row in rows
-            if is_in_state(row)
-            and threshold in ("", row.threshold.name)
-            and all(_matches(row, word) for word in words)
-        ]
-        return sorted_rows(kept, self.sort_key)
+    def select(self, now: float) -> Selection:
+        """Nodes without the figure to sort by come last in either direction."""
+        table = FleetTable(now, Q(*map(_matching, self.value("q").split())))
+        is_kept = _STATES[self.value("state")][1](table)
+        if threshold := self.value("threshold"):
+            is_kept = is_kept & (table.threshold_names == threshold)
+        key = _SORT_KEYS[self.sort_key.removeprefix("-")](table)
+        return table.ordered(is_kept, -key if self.sort_key.startswith("-") else key)

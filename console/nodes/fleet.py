@@ -1,4 +1,4 @@
-"""Nodes joined with their load and threshold, in two queries whatever the cluster's size."""
+"""A node joined with its load and threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,17 +95,13 @@ class NodeRow:
         return [(tone, label) for holds, tone, label in checks if holds]
 
 
-def read_nodes(now: float, name: str | None = None) -> list[NodeRow]:
-    """Every node in order of name, or only the named one."""
-    nodes, summaries = Node.objects.order_by("name"), NodeSummary.objects.all()
-    if name is None:
-        nodes = nodes.defer("addresses")
-    else:
-        nodes, summaries = nodes.filter(pk=name), summaries.filter(pk=name)
+def read_nodes(now: float, names: Sequence[str]) -> list[NodeRow]:
+    """Those of these nodes that exist, in the same order."""
+    nodes, summaries = Node.objects.in_bulk(names), NodeSummary.objects.filter(pk__in=names)
     loads = {row[0]: row[1:] for row in summaries.values_list(*_SUMMARY_COLUMNS)}
     policies = current_policies()
     rows = []
-    for node in nodes:
+    for node in (nodes[name] for name in names if name in nodes):
         load = loads.get(node.name, _NO_LOAD)
         sampled_at, aggregates, of_services, cpu_p99, memory_p99, cpu_recent, memory_recent = load
         threshold = policies.threshold_for(node.labels)
@@ -137,30 +133,7 @@ def read_nodes(now: float, name: str | None = None) -> list[NodeRow]:
 
 
 def read_node(now: float, name: str) -> NodeRow:
-    rows = [] if "\0" in name else read_nodes(now, name)
+    rows = [] if "\0" in name else read_nodes(now, [name])
     if not rows:
         raise Http404(f"The cluster has no node named {name}.")
     return rows[0]
-
-
-@dataclass(frozen=True, slots=True)
-class Total:
-    """One resource over many nodes."""
-
-    allocatable: float
-    requested: float
-    requested_percent: float | None
-    used: float | None
-    # Of the measured nodes' allocatable: a silent node is not an idle one.
-    used_percent: float | None
-    measured_count: int
-
-    @classmethod
-    def of(cls, gauges: Sequence[Gauge]) -> "Total":
-        allocatable = sum(gauge.allocatable for gauge in gauges)
-        requested = sum(gauge.requested for gauge in gauges)
-        measured = [gauge for gauge in gauges if gauge.recent is not None]
-        used = sum(gauge.recent or 0 for gauge in measured) if measured else None
-        used_percent = share(used, sum(gauge.allocatable for gauge in measured))
-        requested_percent = share(requested, allocatable)
-        return cls(allocatable, requested, requested_percent, used, used_percent, len(measured))

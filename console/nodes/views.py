@@ -14,8 +14,9 @@ from console.decisions.models import Decision, Pod
 from console.decisions.queries import PENDING, PodFilters, with_reasons
 from console.evictions.queries import node_context
 from console.nodes import figures
-from console.nodes.filters import NodeFilters, sorted_rows
-from console.nodes.fleet import NodeRow, Total, read_node, read_nodes
+from console.nodes.filters import NodeFilters
+from console.nodes.fleet import NodeRow, read_node
+from console.nodes.fleet_table import FleetTable
 from console.nodes.forecast import node_forecast
 from console.nodes.hot_spots import HotSpotFilters, hot_spots
 from console.overcommit.history import capacity_panel
@@ -42,23 +43,22 @@ _TABS = {
 def overview(request: HttpRequest) -> HttpResponse:
     if not actor_of(request).can(Permission.READ_CLUSTER):
         return redirect("pod-list")
-    rows = read_nodes(time.time())
-    stale = [row for row in rows if row.is_stale]
+    table = FleetTable(time.time())
     pending = Pod.objects.filter(PENDING)
     placements = Decision.objects.filter(outcome=Decision.Outcome.BOUND).defer("explanation")
     context = {
         "mode": current_policies().mode,
         "scheduler": scheduler_status(),
         "source_failures": source_failures(),
-        "node_count": len(rows),
-        "ready_count": sum(row.node.ready for row in rows),
-        "bound_count": sum(row.node.pod_count for row in rows),
-        "over_count": sum(row.is_over for row in rows),
-        "cpu": Total.of([row.cpu for row in rows]),
-        "memory": Total.of([row.memory for row in rows]),
-        "hottest": sorted_rows([row for row in rows if not row.is_stale], "-load")[:_OVERVIEW_ROWS],
-        "stale": sorted_rows(stale, "-sampled")[:_OVERVIEW_ROWS],
-        "stale_count": len(stale),
+        "node_count": len(table.names),
+        "ready_count": int(table.is_ready.sum()),
+        "bound_count": int(table.pod_counts.sum()),
+        "over_count": int(table.is_over.sum()),
+        "cpu": table.total("cpu"),
+        "memory": table.total("memory"),
+        "hottest": table.ordered(~table.is_stale, -table.pressure)[:_OVERVIEW_ROWS],
+        "stale": table.ordered(table.is_stale, -table.sampled_at)[:_OVERVIEW_ROWS],
+        "stale_count": int(table.is_stale.sum()),
         "pending": with_reasons(pending).order_by("created_at")[: _OVERVIEW_ROWS // 2],
         "pending_count": pending.count(),
         "placements": placements.order_by("-decided_at")[:_OVERVIEW_ROWS],
@@ -74,7 +74,7 @@ class _NodePageFilters(NodeFilters):
 def node_list(request: HttpRequest) -> HttpResponse:
     now = time.time()
     filters = _NodePageFilters(request.GET)
-    rows = filters.apply(read_nodes(now))
+    rows = filters.select(now)
     page = page_of(request, rows)
     resource = "memory" if request.GET.get("resource") == "memory" else "cpu"
     # A row a node is unreadable past one page, so a larger cluster opens as tiles.

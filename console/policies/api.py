@@ -15,7 +15,7 @@ from console.policies.changes import diff_json
 from console.policies.history import revisions_of, specs_around
 from console.policies.models import Document
 from console.policies.preview import reach_of
-from console.policies.status import document_status
+from console.policies.status import Requests, document_status, requests_of
 from console.policies.store import current_policies
 from console.policies.visibility import shown_spec, visible_document, visible_documents
 from console.previews.service import Change, preview_of
@@ -80,13 +80,14 @@ class KindView(PolicyView):
         diff = diff_json(self.kind, saved.previous_spec, document.spec)
         return self.preview(document, action, diff)
 
-    def document_json(self, document: Document) -> dict[str, Any]:
+    def document_json(self, document: Document, held: Requests | None = None) -> dict[str, Any]:
+        tree = self._tree if document.kind == "Tenant" else None
         return {
             "name": document.name,
             "revision": document.revision,
             "source": document.source,
             "spec": shown_spec(self.actor, self.kind, document.spec),
-            "status": document_status(document, self._tree if document.kind == "Tenant" else None),
+            "status": document_status(document, tree, held),
         }
 
     def tagged(self, document: Document, status: int = 200) -> Response:
@@ -110,7 +111,11 @@ class ListView(KindView):
 
     def get(self, request: Request) -> Response:
         """List the documents, by name."""
-        return self.paginated(visible_documents(self.actor, self.kind), self.document_json)
+        response = self.paginated(visible_documents(self.actor, self.kind), lambda each: each)
+        documents = response.data["results"]
+        held = requests_of(documents)
+        response.data["results"] = [self.document_json(each, held) for each in documents]
+        return response
 
     def post(self, request: Request) -> Response:
         """Create a document. A name that is taken gets 409."""

@@ -12,12 +12,18 @@ from console.policies import services
 from console.policies.errors import REFUSALS, ConflictError, StaleRevisionError
 from console.policies.forms import DocumentForm
 from console.policies.models import Document
-from console.policies.pages import kind_of, number_in, policy_page, preview_context, tell_saved
+from console.policies.pages import (
+    effects_context,
+    kind_of,
+    number_in,
+    policy_page,
+    preview_context,
+    tell_saved,
+)
 from console.policies.presentation import change_rows
-from console.policies.preview import reach_of
 from console.policies.profile_form import form_for
 from console.policies.side_effects import revoked_with
-from console.previews.service import Change, preview_of
+from console.previews.service import Change
 from scheduling.policy import Kind, PolicyError
 
 
@@ -76,7 +82,7 @@ def _edit(
         form.add_error(None if document else "name", str(error))
         return policy_page(request, "form", 409, **context)
     if "preview" in request.POST:
-        return policy_page(request, "form", **context, **preview_context(saved))
+        return policy_page(request, "form", **context, **preview_context(request, saved))
     tell_saved(request, saved)
     return redirect("document", kind.plural, name)
 
@@ -134,7 +140,7 @@ def document_rollback(request: HttpRequest, plural: str, name: str) -> HttpRespo
         messages.error(request, str(error))
         return redirect("document-history", plural, name)
     if is_preview:
-        context = preview_context(saved)
+        context = preview_context(request, saved)
         return policy_page(request, "rollback", kind=kind, document=document, to=target, **context)
     tell_saved(request, saved)
     return redirect("document-history", plural, name)
@@ -164,7 +170,6 @@ def document_delete(request: HttpRequest, plural: str, name: str) -> HttpRespons
         "delete",
         kind=kind,
         document=document,
-        reach=reach_of(document.as_policy_document()),
         revokes=revoked_with(document),
-        preview=preview_of([Change(kind.name, name, None)]),
+        **effects_context(request, document, Change(kind.name, name, None)),
     )

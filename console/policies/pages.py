@@ -7,11 +7,13 @@ from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
 from console.accounts.access import Permission, actor_of
+from console.policies.models import Document
 from console.policies.presentation import change_rows
 from console.policies.preview import reach_of
 from console.policies.services import Saved
 from console.policies.side_effects import staged_with
 from console.previews.service import Change, preview_of
+from console.ui.later import later_url
 from scheduling.policy import KINDS, Kind
 
 _BY_PLURAL = {kind.plural: kind for kind in KINDS.values()}
@@ -37,15 +39,24 @@ def number_in(data: QueryDict, name: str) -> int:
     return int(text) if text.isdecimal() and len(text) < 10 else 0
 
 
-def preview_context(saved: Saved) -> dict[str, Any]:
+def effects_context(
+    request: HttpRequest, document: Document, change: Change | None = None
+) -> dict[str, Any]:
+    """What the document selects, and what the change would do."""
+    if url := later_url(request):
+        return {"later_url": url}
+    preview = preview_of([change]) if change else None
+    return {"reach": reach_of(document.as_policy_document()), "preview": preview}
+
+
+def preview_context(request: HttpRequest, saved: Saved) -> dict[str, Any]:
     """For `policies/_preview.html`, from a dry run."""
     document = saved.document
     change = Change(document.kind, document.name, document.spec)
     return {
         "changes": change_rows(KINDS[document.kind], saved.previous_spec or {}, document.spec),
         "warning": staged_with(document) if saved.changed else "",
-        "reach": reach_of(document.as_policy_document()),
-        "preview": preview_of([change]) if saved.changed else None,
+        **effects_context(request, document, change if saved.changed else None),
     }
 
 

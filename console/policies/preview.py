@@ -1,12 +1,14 @@
 """Which of today's nodes or pods a document selects."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from django.db.models import Count, Q
 
 from console.decisions.models import Pod
 from console.nodes.models import Node
+from console.policies import selecting
 from console.policies.store import current_policies
-from scheduling.policy import PolicyDocument, PolicySet, QoSPolicy, Threshold
+from scheduling.policy import PolicyDocument, PolicySet
 
 _MAX_NAMES = 100
 
@@ -27,52 +29,35 @@ class Reach(NamedTuple):
 def reach_of(document: PolicyDocument) -> Reach:
     """As if `document` were in force beside the other current ones."""
     record = document.build()
-    subject, find = _FINDERS.get(document.kind, ("pods", _selected_pods))
-    matches = sorted(find(record, current_policies().with_record(record)))
-    governed = [name for name, wins in matches if wins]
-    return Reach(subject, len(matches), len(governed), governed[:_MAX_NAMES])
+    policies = current_policies().with_record(record)
+    if document.kind in ("Threshold", "DeschedulePolicy"):
+        nodes = Node.objects.filter(selecting.matching(record.node_selector))
+        return _reach("nodes", nodes, selecting.governed_nodes(record, policies), ("name",))
+    selected, governed = _pods_of(document.kind, record, policies)
+    pods = Pod.objects.filter(selected, ended_at=None)
+    return _reach("pods", pods, governed, ("namespace", "name"))
 
 
-def _threshold_nodes(threshold: Threshold, policies: PolicySet) -> Iterator[tuple[str, bool]]:
-    for name, labels in Node.objects.values_list("name", "labels"):
-        if threshold.node_selector.matches(labels):
-            yield name, policies.threshold_for(labels) is threshold
+def _reach(subject: str, rows: Any, wins: Q, name_columns: tuple[str, ...]) -> Reach:
+    counts = rows.aggregate(matched=Count("name"), governed=Count("name", filter=wins))
+    first = rows.filter(wins).order_by(*name_columns).values_list(*name_columns)
+    names = ["/".join(each) for each in first[: min(counts["governed"] or 0, _MAX_NAMES)]]
+    return Reach(subject, counts["matched"], counts["governed"] or 0, names)
 
 
-def _deschedule_nodes(policy: Any, policies: PolicySet) -> Iterator[tuple[str, bool]]:
-    for name, labels in Node.objects.values_list("name", "labels"):
-        if policy.node_selector.matches(labels):
-            yield name, policies.deschedule_policy_for(labels) is policy
-
-
-def _qos_pods(policy: QoSPolicy, policies: PolicySet) -> Iterator[tuple[str, bool]]:
-    alone = PolicySet(qos_policies=(policy,), tenants=policies.tenants)
-    nodes = dict(Node.objects.values_list("name", "labels"))
-    pods = Pod.objects.filter(ended_at=None).values_list("namespace", "name", "labels", "node_name")
-    for namespace, name, labels, node_name in pods:
-        facts = (namespace, labels, nodes.get(node_name))
-        if alone.qos_policy_for(*facts):
-            yield f"{namespace}/{name}", policies.qos_policy_for(*facts) is policy
-
-
-def _selected_pods(record: Any, policies: PolicySet) -> Iterator[tuple[str, bool]]:
-    pods = Pod.objects.filter(ended_at=None)
-    for name, *facts in pods.values_list("name", "namespace", "labels", "scheduler_name"):
-        if record.selects_pod(*facts):
-            yield f"{facts[0]}/{name}", True
-
-
-def _owner_pods(reservation: Any, policies: PolicySet) -> Iterator[tuple[str, bool]]:
-    pods = Pod.objects.filter(ended_at=None)
-    for name, *facts in pods.values_list("name", "namespace", "labels", "workload"):
-        if reservation.is_for(*facts):
-            yield f"{facts[0]}/{name}", True
-
-
-# A kind that is not listed answers through its `selects_pod`.
-_FINDERS: dict[str, tuple[str, Any]] = {
-    "Threshold": ("nodes", _threshold_nodes),
-    "DeschedulePolicy": ("nodes", _deschedule_nodes),
-    "QoSPolicy": ("pods", _qos_pods),
-    "Reservation": ("pods", _owner_pods),
-}
+def _pods_of(kind: str, record: Any, policies: PolicySet) -> tuple[Q, Q]:
+    """Those that it selects, and those of them on which it wins."""
+    if kind == "QoSPolicy":
+        return selecting.selected_pods(record, policies), selecting.governed_pods(record, policies)
+    if kind == "Tenant":
+        selected = Q(namespace__in=record.namespaces)
+    elif kind == "SchedulerProfile":
+        selected = Q(scheduler_name=record.scheduler_name)
+    elif kind == "Reservation":
+        selected = selecting.in_namespaces(record.namespaces)
+        selected &= selecting.matching(record.pod_selector)
+        if record.workload is not None:
+            selected &= Q(workload=record.workload)
+    else:
+        selected = selecting.NEVER
+    return selected, selecting.ALWAYS

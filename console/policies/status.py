@@ -1,19 +1,35 @@
 """What has become of a document, beside what it asks for."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from console.accounts.access import SYSTEM
 from console.policies.models import Document
-from console.reports.holdings import requested_cores
+from console.reports.holdings import requests_by_namespace
 from console.reservations.status import reservation_status
 from console.rollouts.status import rollout_status
 from console.tenants.tree import Tree
 
+Requests = dict[str, tuple[int, int]]
 
-def document_status(document: Document, tree: Tree | None = None) -> dict[str, Any]:
-    """As an admin sees it, or as the actor of `tree` does. Many calls can share one tree."""
+
+def requests_of(documents: Iterable[Document]) -> Requests:
+    """By namespace, what the pods of the tenants among these documents request."""
+    tenants = (each for each in documents if each.kind == "Tenant")
+    return requests_by_namespace({name for each in tenants for name in _namespaces(each)})
+
+
+def _namespaces(tenant: Document) -> list[str]:
+    return tenant.spec.get("namespaces") or []
+
+
+def document_status(
+    document: Document, tree: Tree | None = None, held: Requests | None = None
+) -> dict[str, Any]:
+    """As an admin sees it, or as the actor of `tree` does. Calls can share `tree` and `held`."""
     if document.kind == "Tenant":
-        cores = requested_cores(document.spec.get("namespaces") or [])
+        held = requests_of([document]) if held is None else held
+        cores = sum(held[name][0] for name in set(_namespaces(document)) if name in held) / 1000
         return {"requestedCores": cores, **(tree or Tree(SYSTEM)).status(document.name)}
     if document.kind == "Reservation":
         return reservation_status(document)

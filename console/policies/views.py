@@ -11,9 +11,8 @@ from console.policies import services
 from console.policies.files import as_yaml
 from console.policies.history import revisions_of, specs_around
 from console.policies.models import Document, PolicyState
-from console.policies.pages import kind_of, policy_page
+from console.policies.pages import effects_context, kind_of, policy_page
 from console.policies.presentation import change_rows, setting_rows, value_text
-from console.policies.preview import reach_of
 from console.policies.visibility import shown_spec, visible_document, visible_documents
 from console.reservations.status import reservation_status
 from console.rollouts.status import rollout_status
@@ -64,10 +63,10 @@ def document_detail(request: HttpRequest, plural: str, name: str) -> HttpRespons
         kind=kind,
         document=document,
         settings=setting_rows(kind, spec),
-        reach=reach_of(document.as_policy_document()),
         yaml=as_yaml([PolicyDocument(kind.name, name, spec)]),
         rollout=rollout_status(document),
         document_status=_status_of(document),
+        **effects_context(request, document),
     )
 
 

@@ -26,11 +26,6 @@ def requests_by_namespace(namespaces: Collection[str]) -> dict[str, tuple[int, i
     return {namespace: (int(cpu), int(memory)) for namespace, cpu, memory in rows}
 
 
-def requested_cores(namespaces: Collection[str]) -> float:
-    """Return the CPU that the namespaces hold now."""
-    return sum(cpu_milli for cpu_milli, _ in requests_by_namespace(namespaces).values()) / 1000
-
-
 class Holdings:
     """The runs, waits and evictions of a period, from the inventory and the archive."""
 

@@ -36,3 +36,15 @@ class ClusterSize(models.Model):
 
     def __str__(self) -> str:
         return f"size since {self.since}"
+
+
+class PreparedReport(models.Model):
+    """The one row with the cluster's report on the last seven days."""
+
+    made_at = models.FloatField()
+    # Changes whenever a tenant is saved or deleted.
+    tenants_stamp = models.CharField(max_length=64)
+    report = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"report of {self.made_at}"

@@ -19,10 +19,12 @@ from console.reports.export import CLUSTER_TABLES, TENANT_TABLES, Report
 from console.reports.figures import MEASURES
 from console.reports.holdings import requests_by_namespace
 from console.reports.period import Period, zone_names
+from console.reports.prepared import prepared_report
 from console.reports.query import ReportQuery, parse_query
 from console.reports.spare import spare_nodes
 from console.tenants.tree import Tree, namespaces_under
 from console.ui import charts
+from console.ui.later import later_url
 from console.ui.lists import page_of
 
 _LIMITS = (
@@ -61,11 +63,17 @@ def capacity_page(request: HttpRequest, name: str) -> HttpResponse:
 
 @page_requires(Permission.READ_CLUSTER)
 def cluster_page(request: HttpRequest) -> HttpResponse:
+    # Spare nodes do not depend on the period, so they are taken from the cheapest page.
+    spare_url = later_url(request, keeps_query=False)
+
     def build(query: ReportQuery, now: float) -> Report:
-        return cluster_report(query.period, now) | {"spareNodes": spare_nodes()}
+        is_default = not any(request.GET.get(key) for key in ("from", "to", "month", "tz"))
+        report = (is_default and prepared_report(now)) or cluster_report(query.period, now)
+        return report if spare_url else report | {"spareNodes": spare_nodes()}
 
     live_tenants = {tenant.name for tenant in current_policies().tenants}
-    context = {"live_tenants": live_tenants, "api_url": reverse("api-cluster-report")}
+    context: dict[str, Any] = {"live_tenants": live_tenants, "later_url": spare_url}
+    context["api_url"] = reverse("api-cluster-report")
     return _report_page(request, "reports/cluster.html", context, CLUSTER_TABLES, build)
 
 
@@ -84,7 +92,8 @@ def _report_page(
         given = {key: request.GET.get(key, "") for key in ("from", "to", "tz")}
         context |= {"errors": error.message_dict.items(), "given": given}
         return render(request, template, context | {"presets": _presets(request, now)}, status=400)
-    period, report = query.period, build(query, now)
+    report = build(query, now)
+    period = query.period._replace(start=report["from"], end=report["to"])
     exact = {"from": period.start, "to": period.end, "tz": period.zone.key}
     local = {key: f"{period.local(report[key]):%Y-%m-%dT%H:%M}" for key in ("from", "to")}
     context |= {

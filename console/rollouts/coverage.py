@@ -11,6 +11,7 @@ from console.agents.models import NodeConfig
 from console.agents.status import is_heard
 from console.nodes.models import Node
 from console.pauses.queries import paused_nodes
+from console.policies.selecting import any_of, matching
 from console.policies.store import current_policies, saved_policies
 from console.rollouts.models import KIND, OPEN, Rollout
 from console.rollouts.queries import staged_records, with_staged
@@ -46,11 +47,9 @@ def nodes_of(kind: str, name: str) -> list[str]:
     """The nodes that the document selects, now or before its rollout, by name."""
     sides = [each.find(kind, name) for each in (saved_policies(), current_policies())]
     is_default = kind == KIND and saved_policies().referrers_of(kind, name)
-    return [
-        node
-        for node, labels in Node.objects.order_by("name").values_list("name", "labels")
-        if is_default or any(side and side.node_selector.matches(labels) for side in sides)
-    ]
+    selected = any_of(matching(side.node_selector) for side in sides if side)
+    nodes = Node.objects.all() if is_default else Node.objects.filter(selected)
+    return list(nodes.order_by("name").values_list("name", flat=True))
 
 
 def documents_on(node_name: str) -> list[Entry]:
@@ -157,8 +156,10 @@ class Survey:
             if own.mode != "enforce":
                 return "observe", f"Observe mode enforces nothing.{rest}", left
         if kind == KIND:
-            plan = plan_node(own, self._shapes[node], self._pods.get(node, ()))
-            needs_agent = any(intent.policy == record for intent in plan.pods)
+            pods = self._pods.get(node, [])
+            # A few pods mostly settle it, which spares planning the others.
+            plans = (plan_node(own, self._shapes[node], part) for part in (pods[:3], pods))
+            needs_agent = any(intent.policy == record for plan in plans for intent in plan.pods)
         else:
             needs_agent = is_threshold and record.suppress_cpu_percent is not None
         if needs_agent:

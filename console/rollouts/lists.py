@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from console.rollouts.coverage import STATES, Entry, Survey, nodes_of
 from console.rollouts.models import Rollout
+from console.rollouts.states import nodes_in_state
 from console.rollouts.status import rollouts
 from console.ui.lists import FilterForm, choice_field, search_field
 
@@ -49,7 +50,7 @@ class CoverageFilters(FilterForm):
         text = self.value("q").lower()
         nodes = [node for node in nodes_of(kind, name) if text in node]
         if state := self.value("state"):
-            return [entry for entry in entries_of(nodes) if entry["state"] == state]
+            nodes = nodes_in_state(nodes, kind, name, state)
         return _PerPage(nodes, entries_of)
 
 

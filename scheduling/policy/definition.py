@@ -64,10 +64,9 @@ def setting(
 
 @dataclass(frozen=True, eq=False)
 class Kind:
-    """A record may define two methods, which validation and the preview then use.
+    """A record may define `faults_beside(others)`, which validation then uses.
 
-    `faults_beside(others)` gives, by path, what forbids saving it beside the others of its kind.
-    `selects_pod(namespace, labels, scheduler_name)` tells whether it applies to a pod.
+    It gives, by path, what forbids saving the record beside the others of its kind.
     """
 
     record: type[Any]

@@ -3,7 +3,7 @@
 # `setting` returns a dataclasses.field, which ruff cannot see.
 # ruff: noqa: RUF009
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -216,9 +216,6 @@ class SchedulerProfile:
     def scheduler_name(self) -> str:
         implied = DEFAULT_SCHEDULER_NAME if self.name == "default" else self.name
         return self.given_scheduler_name or implied
-
-    def selects_pod(self, namespace: str, labels: Mapping[str, str], scheduler_name: str) -> bool:
-        return scheduler_name == self.scheduler_name
 
     def faults_beside(self, others: Sequence["SchedulerProfile"]) -> dict[str, list[str]]:
         # Plugins read policies, so they cannot be imported before this module is.

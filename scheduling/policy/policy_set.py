@@ -9,7 +9,7 @@ from scheduling.policy.fields import Reference
 from scheduling.policy.kinds import KINDS, QOS_CLASSES, QoSPolicy, Tenant, Threshold
 
 MODES = ("observe", "enforce")
-_CLASS_LABELS = ("loadline.dev/qos-class", "koordinator.sh/qosClass")
+CLASS_LABELS = ("loadline.dev/qos-class", "koordinator.sh/qosClass")
 _BUILT_IN_THRESHOLD = Threshold()
 _BUILT_IN_DESCHEDULE_POLICY = DeschedulePolicy()
 _FIELDS = {"Threshold": "thresholds", "QoSPolicy": "qos_policies", "Tenant": "tenants"}
@@ -141,7 +141,7 @@ class PolicySet:
 
 
 def labelled_class(pod_labels: Labels) -> str | None:
-    for label in _CLASS_LABELS:
+    for label in CLASS_LABELS:
         if pod_labels.get(label) in QOS_CLASSES:
             return pod_labels[label]
     return None

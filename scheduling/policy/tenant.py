@@ -67,9 +67,6 @@ class Tenant:
         if faults:
             raise PolicyError({"quota.min": faults})
 
-    def selects_pod(self, namespace: str, labels: Mapping[str, str], scheduler_name: str) -> bool:
-        return namespace in self.namespaces
-
     def lineage(self, by_name: Mapping[str, "Tenant"]) -> list["Tenant"]:
         """This tenant, then its ancestors. It stops short of a missing or repeated one."""
         line = {self.name: self}

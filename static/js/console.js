@@ -54,3 +54,18 @@ document.addEventListener("keydown", (event) => {
     search.focus();
   }
 });
+
+// A slow part is taken from the whole page: it is the element of the same id there.
+async function fillIn(notice) {
+  const part = notice.parentElement;
+  try {
+    const reply = await fetch(notice.dataset.later);
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    part.replaceChildren(...page.getElementById(part.id).childNodes);
+  } catch {
+    notice.className = "notice warn";
+    notice.firstElementChild.textContent = "This part could not be loaded.";
+  }
+}
+
+document.querySelectorAll("[data-later]").forEach(fillIn);

@@ -22,10 +22,12 @@ def measure(installation, rounds=20):
     def timed(role, url):
         began_at = time.perf_counter()
         reply = installation.request("GET", url, headers=headers[role, url.startswith("/api/v1/")])
-        assert reply.status in (200, 405, 503), f"{url} as {role}: {reply.status}"
+        assert reply.status in (200, 503), f"{url} as {role}: {reply.status}"
         return 1000 * (time.perf_counter() - began_at), reply.status
 
-    samples = {read: [] for read in reads.prompt_reads() if timed(*read)[1] != 405}
+    samples = {read: [] for read in reads.prompt_reads()}
+    for read in samples:
+        timed(*read)
     for _ in range(rounds):
         for read, found in samples.items():
             milliseconds, status = timed(*read)
@@ -39,7 +41,7 @@ def measure(installation, rounds=20):
     within = sum(p95 <= TARGET_MS for p95 in p95s.values())
     overall = np.percentile(np.concatenate(list(samples.values())), 95)
     print(f"{within} of {len(p95s)} within {TARGET_MS} ms; p95 of all requests {overall:.0f} ms")
-    print("Questions to the leader, and parts that follow their page:")
+    print("Not held to it: questions to the leader, parts that follow a page, other periods.")
     for url in reads.WAITING:
         milliseconds, status = timed("admin", url)
         print(f"{milliseconds:7.0f} {'':7}  admin   {url} ({status})", flush=True)

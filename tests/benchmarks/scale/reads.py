@@ -21,15 +21,19 @@ _DOCUMENTS = {
     "SchedulerProfile": "second",
     "Reservation": "launch",
 }
-# Neither pages nor lists: each has the leader try something on its picture of the cluster.
+_NOT_ON_NODES = (TENANT, "second", "launch")
+# What the leader must try on its picture of the cluster, or takes a pass over all pods' past.
 WAITING = (
     "/api/v1/descheduling/preview/",
     f"/api/v1/tenants/{TENANT}/fit/?cpu=1&memory=1Gi&count=10",
     "/api/v1/cluster-report/",
     "/cluster-report/?whole=1",
+    "/cluster-report/?month=this",
     "/descheduling/?whole=1",
+    "/policies/qos-policies/web/?whole=1",
     "/policies/thresholds/zone-a/rollback/?whole=1",
 )
+_ONLY_POSTED = ("/revoke/", "/rotate/", "/steer/", "/pauses/start/", "/pauses/resume/")
 _NODE_QUERIES = ("sort=-cpu", "state=over&sort=pods", "q=node-1 topology.kubernetes.io/zone=a")
 _POD_QUERIES = ("q=app-1", "q=nothing", "state=ended", "state=all&sort=-cpu", "sort=name")
 
@@ -52,12 +56,10 @@ def prompt_reads():
     examples, reads = _examples(), []
     for route in all_routes():
         permission = route.permission("GET")
-        if permission in (None, Permission.PUBLIC):
+        if permission in (None, Permission.PUBLIC) or route.pattern.endswith(_ONLY_POSTED):
             continue
         for url in route.urls(examples):
-            if any(url == each.partition("?")[0] for each in WAITING if each.startswith("/api/")):
-                continue
-            if url.endswith("/rollback/") and not ("/web/" in url or "thresholds" in url):
+            if not _is_prompt(url):
                 continue
             for variant in (url, *(f"{url}?{query}" for query in _queries(url))):
                 reads.append(("admin", variant.replace(" ", "+")))
@@ -66,9 +68,19 @@ def prompt_reads():
     return reads
 
 
+def _is_prompt(url):
+    if url.startswith("/api/"):
+        return all(url != each.partition("?")[0] for each in WAITING)
+    if url.endswith("/rollback/"):
+        # The others have one revision.
+        return "/web/" in url or "/thresholds/" in url
+    return not (url.endswith("/nodes/") and any(f"/{name}/" in url for name in _NOT_ON_NODES))
+
+
 def _is_for_tenants(url):
     names_another = any(f"/{name}/" in url for name in _DOCUMENTS.values() if name != TENANT)
-    return url != "/" and not names_another
+    is_others_list = url.startswith("/policies/") and "/tenants/" not in url
+    return url != "/" and not names_another and not is_others_list
 
 
 def _queries(url):
@@ -82,7 +94,7 @@ def _queries(url):
         return *_NODE_QUERIES, page_at(nodes() - 1)
     if path == "/pods/":
         return *_POD_QUERIES, page_at(pods() // 2), page_at(pods() - 1)
-    if path.endswith("/nodes/"):
+    if path.endswith("/nodes/") and path != "/pauses/nodes/":
         return "state=in-force", "state=error"
     if url == "/nodes/node-0/" or url.endswith("/utilization/"):
         return "window=24h", "window=7d"

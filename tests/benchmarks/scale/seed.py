@@ -21,6 +21,7 @@ from console.evictions.models import Eviction
 from console.nodes.models import Node
 from console.policies.services import save_document, set_mode
 from console.reports.cluster import record_size
+from console.reports.prepared import prepare_report
 from console.runtime.bulk_sql import insert_rows
 from console.usage.ingest import ingest
 from console.usage.models import DAY, HOUR, PodBatch, UsageDay
@@ -55,6 +56,7 @@ def seed(node_count):
     _roll_out()
     _add_history(node_count, int(time.time()))
     tidy()
+    prepare_report(time.time())
 
 
 def tidy():

@@ -6,7 +6,7 @@ import pytest
 from console.accounts.access import SYSTEM
 from console.decisions.models import Decision, Pod
 from console.policies.services import save_document
-from console.reports.holdings import requested_cores
+from console.reports.holdings import requests_by_namespace
 from console.reports.period import iso_time
 from console.reports.retention import prune_records
 from console.usage.ingest import ingest
@@ -72,7 +72,7 @@ def test_a_running_pod_counts_up_to_now_and_no_further():
     add_pod("running", 3, bound_at=time.time() - HOUR)
     report = api_client().get(URL, {"to": "2999-01-01T00:00:00 02:00"}).json()
     assert report["requestedCoreHours"] == pytest.approx(3, abs=0.05)
-    assert requested_cores(["shop", "jobs"]) == 3
+    assert requests_by_namespace(["shop", "jobs"])["shop"][0] == 3000
 
 
 @pytest.mark.parametrize(

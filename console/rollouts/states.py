@@ -1,0 +1,126 @@
+"""Which nodes a document is in a given state on, without planning every node.
+
+The database sorts the nodes into groups that are alike in all that the state depends on, and one
+node of each group is surveyed.
+"""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any
+
+from django.db.models import (
+    BooleanField,
+    Count,
+    ExpressionWrapper,
+    F,
+    Q,
+    TextField,
+)
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
+
+from console.agents.models import NodeConfig
+from console.agents.status import SILENT_AFTER_SECONDS
+from console.decisions.models import Pod
+from console.nodes.models import Node
+from console.pauses.queries import paused_nodes
+from console.policies import selecting
+from console.policies.models import Document
+from console.policies.store import current_policies, saved_policies
+from console.rollouts.coverage import Survey
+from console.rollouts.models import KIND, ChosenNode, Rollout
+from console.rollouts.queries import staged_records, with_staged
+from scheduling.policy import PolicySet
+
+_PLANNED_WITHIN_SECONDS = 60
+# Past this, one pass over all pods is quicker than a look-up for each node.
+_MOST_NODES_NAMED = 900
+
+_Agent = tuple[int | None, int | None, tuple[Any, ...]]
+
+
+def nodes_in_state(nodes: Sequence[str], kind: str, name: str, state: str) -> list[str]:
+    agents, paused = _agents(kind, name), paused_nodes()
+    selections = _selections(kind, name, agents)
+    examples: dict[Hashable, str] = {}
+    like = [
+        examples.setdefault((selections.get(node), agents.get(node), paused.covers(node)), node)
+        for node in nodes
+    ]
+    survey = Survey(list(examples.values()))
+    wanted = {
+        node
+        for node in examples.values()
+        if (survey.entry(node, kind, name) or {"state": "no-pods"})["state"] == state
+    }
+    return [node for node, example in zip(nodes, like, strict=True) if example in wanted]
+
+
+def _flag(condition: Q) -> Any:
+    return ExpressionWrapper(condition, BooleanField())
+
+
+def _selections(kind: str, name: str, agents: dict[str, _Agent]) -> dict[str, Hashable]:
+    """By node: what the document selects and wins there."""
+    settled = current_policies()
+    if kind != KIND:
+        record = settled.find(kind, name)
+        wins = selecting.governed_nodes(record, settled) if record else selecting.NEVER
+        return dict.fromkeys(Node.objects.filter(wins).values_list("name", flat=True), True)
+    sides = [side for each in (settled, saved_policies()) if (side := each.find(KIND, name))]
+    is_selected = selecting.any_of(selecting.matching(side.node_selector) for side in sides)
+    selected = dict(Node.objects.values_list("name", _flag(is_selected)))
+    staged = staged_records(ChosenNode.objects.values_list("node_name", flat=True))
+    groups = defaultdict(list)
+    for node in selected:
+        groups[tuple(sorted((r.name, r.revision) for r in staged.get(node, ())))].append(node)
+    # A plan that holds the policy proves that it wins a pod, and spares reading the node's pods.
+    planned = set() if _has_just_changed() else {n for n, agent in agents.items() if agent[0]}
+    found: dict[str, Hashable] = {}
+    for key, nodes in groups.items():
+        policies = with_staged(settled, staged, nodes[0])
+        wins_a_pod = _wins_a_pod([node for node in nodes if node not in planned], policies, name)
+        found |= {n: (key, selected[n], n in planned or wins_a_pod.get(n)) for n in nodes}
+    return found
+
+
+def _has_just_changed() -> bool:
+    since = time.time() - _PLANNED_WITHIN_SECONDS
+    documents = Document.objects.filter(Q(updated_at__gt=since) | Q(deleted_at__gt=since))
+    return documents.exists() or Rollout.objects.filter(changed_at__gt=since).exists()
+
+
+def _wins_a_pod(nodes: list[str], policies: PolicySet, name: str) -> dict[str, bool]:
+    """Of those nodes on which the policy selects one."""
+    if (record := policies.find(KIND, name)) is None:
+        return {}
+    pods = Pod.objects.filter(selecting.selected_pods(record, policies), ended_at=None)
+    if len(nodes) <= _MOST_NODES_NAMED:
+        pods = pods.filter(node_name__in=nodes)
+    won = Count("node_name", filter=selecting.governed_pods(record, policies))
+    return {node: bool(count) for node, count in pods.values_list("node_name").annotate(won=won)}
+
+
+def _agents(kind: str, name: str) -> dict[str, _Agent]:
+    """By node: how its agent stands, and the document's revision in its planned and held config."""
+
+    @cache
+    def revision_in(policies: str) -> int | None:
+        own = (
+            each for each in json.loads(policies) if (each["kind"], each["name"]) == (kind, name)
+        )
+        return next((each["revision"] for each in own), None)
+
+    rows = NodeConfig.objects.values_list(
+        "pk",
+        *(Cast(column, TextField()) for column in ("policies", "applied_policies")),
+        _flag(Q(reported_at=None)),
+        _flag(Q(reported_at__gte=time.time() - SILENT_AFTER_SECONDS)),
+        _flag(Q(applied_revision=F("revision"))),
+        _flag(Q(errors=[])),
+        KT("facts__koordlet"),
+    )
+    return {row[0]: (revision_in(row[1]), revision_in(row[2]), row[3:]) for row in rows}
