@@ -82,15 +82,31 @@ class Histogram:
         if len(parts) == 1:
             return parts[0]
         bins = np.concatenate([part.bins for part in parts])
-        first = min(part.bins[0] for part in parts)
-        dense = np.bincount(bins - first, np.concatenate([part.counts for part in parts]))
+        counts = np.concatenate([part.counts for part in parts])
+        return cls._summed(bins, counts, [(p.total, p.lowest, p.highest) for p in parts])
+
+    @classmethod
+    def merged_from_bytes(cls, parts: Sequence[bytes]) -> "Histogram":
+        """As `merged` after `from_bytes`, with no arrays made for each part."""
+        cut = [(part, _HEADER.size + (len(part) - _HEADER.size) // 6 * 4) for part in parts]
+        bins = np.frombuffer(b"".join([part[at:] for part, at in cut]), "<u2")
+        counts = np.frombuffer(b"".join([part[_HEADER.size : at] for part, at in cut]), "<u4")
+        return cls._summed(bins, counts, [_HEADER.unpack_from(part) for part in parts])
+
+    @classmethod
+    def _summed(
+        cls, bins: NDArray[np.uint16], counts: NDArray[np.uint32], headers: list[tuple[float, ...]]
+    ) -> "Histogram":
+        first = np.minimum.reduce(bins)
+        dense = np.bincount(bins - first, counts)
         used = (dense > 0).nonzero()[0]
+        totals, lowest, highest = zip(*headers, strict=True)
         return cls(
-            (used + first).astype(np.uint16),
+            used.astype(np.uint16) + first,
             dense[used].astype(np.uint32),
-            sum(part.total for part in parts),
-            min(part.lowest for part in parts),
-            max(part.highest for part in parts),
+            sum(totals),
+            min(lowest),
+            max(highest),
         )
 
     def percentiles(self, percents: Iterable[int]) -> list[float]:

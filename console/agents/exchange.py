@@ -1,6 +1,7 @@
 """The `agent` part of a node's report, and the config that answers it."""
 
 import time
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -12,13 +13,13 @@ from console.agents.desired import refresh_configs
 from console.agents.inputs import digest_of
 from console.agents.models import NodeConfig
 from console.agents.signing import SignedConfig, sign, signing_key
-from console.prepared import read, run, update
+from console.prepared import read, update
 from console.rollouts.watch import halt_failing_rollouts
 from console.topology.store import TopologyPart, record_topology
 
 __all__ = ["answer_report", "check_agent_part"]
 
-_REVISION = "SELECT epoch, revision FROM agents_nodeconfig WHERE node_name = %s"
+_UNREAD = ("controls", "facts", "errors", "applied_policies")
 # PostgreSQL stores neither NUL nor half a surrogate pair.
 _STORABLE = r"\A[^\x00\ud800-\udfff]*\Z"
 _Word = Annotated[str, msgspec.Meta(max_length=64, pattern=_STORABLE)]
@@ -68,22 +69,23 @@ def check_agent_part(part: object) -> object:
 
 
 def answer_report(
-    node_name: str, agent_part: object, remote_address: str | None, is_node_token: bool
+    node_name: str,
+    agent_part: object,
+    remote_address: str | None,
+    is_node_token: bool,
+    inputs: str = "",
 ) -> dict[str, Any]:
     """Record what the agent said, and return the node's signing key and newest config."""
     if agent_part is None and not is_node_token:
         return {}  # An administrator is loading history.
-    refresh_configs([node_name])
-    config = _stored(node_name)
+    config = _planned(node_name, inputs)
     signed = sign(config)
     if agent_part is not None:
         part = _parse(agent_part)
-        _record(config, signed, part, remote_address or "")
-        if part.errors and halt_failing_rollouts(node_name):
-            refresh_configs([node_name])
-        # Read again: a revision planned before the port was recorded is pushed by nobody.
-        if run(_REVISION, [node_name]) != [(config.epoch, config.revision)]:
-            signed = sign(_stored(node_name))
+        # A revision planned before the port was recorded is pushed by nobody.
+        is_outdated = _record(config, signed, part, remote_address or "")
+        if (part.errors and halt_failing_rollouts(node_name)) or is_outdated:
+            signed = sign(_planned(node_name))
     return {
         # Agents date their samples by this clock, whatever their own says.
         "time": time.time(),
@@ -92,8 +94,13 @@ def answer_report(
     }
 
 
-def _stored(node_name: str) -> NodeConfig:
-    return read(NodeConfig, "node_name = %s", node_name, without=("controls", "facts"))[0]
+def _planned(node_name: str, inputs: str = "") -> NodeConfig:
+    """`inputs` is the node's `input_digest`, if the caller has it."""
+    stored = partial(read, NodeConfig, "node_name = %s", node_name, without=_UNREAD)
+    if inputs and (found := stored()) and found[0].planned_from == inputs:
+        return found[0]
+    refresh_configs([node_name])
+    return stored()[0]
 
 
 def _parse(part: object) -> _AgentPart:
@@ -107,7 +114,8 @@ def _parse(part: object) -> _AgentPart:
 
 def _record(
     config: NodeConfig, signed: SignedConfig, part: _AgentPart, remote_address: str
-) -> None:
+) -> bool:
+    """Return whether the node has a newer config by now."""
     received, applied = part.received, part.applied
     fields: dict[str, Any] = {
         "reported_at": time.time(),
@@ -120,7 +128,8 @@ def _record(
         ),
         "errors": part.errors,
     }
-    if (digest := digest_of(part.controls)) != config.controls_digest:
+    digest = digest_of(part.controls, part.activity == ActivityPart())
+    if is_news := digest != config.controls_digest:
         fields |= {"controls": part.controls, "controls_digest": digest}
     if (digest := digest_of(part.facts, part.topology)) != config.hardware_digest:
         record_topology(config.pk, part.topology, part.facts)
@@ -135,8 +144,11 @@ def _record(
             revision=Greatest(F("revision"), received.revision) + 1,
         )
         fields |= {"applied_revision": None, "delivered_revision": 0}
-    update(NodeConfig, fields, "node_name = %s", config.pk)
-    record_activity(config.node_name, part.activity, time.time())
+    # Most agents have no activity to tell of, and a silent end to a spell changes the digest.
+    if is_news or part.activity != ActivityPart():
+        record_activity(config.node_name, part.activity, time.time())
+    newest = update(NodeConfig, fields, "node_name = %s", config.pk, returning="epoch, revision")
+    return newest != [(config.epoch, config.revision)]
 
 
 def _is_from_lost_history(received: _ConfigId, config: NodeConfig, signed: SignedConfig) -> bool:

@@ -28,6 +28,10 @@ def digest_of(*parts: object) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:32]
 
 
+def input_digest(node_name: str) -> str:
+    return input_digests([node_name])[node_name]
+
+
 def input_digests(node_names: Collection[str]) -> dict[str, str]:
     """Take these before reading the inputs, so that a change in between is seen next time."""
     now, (names, parameter) = time.time(), table_of(node_names)

@@ -4,7 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from console.usage.service_load import completed
 from scheduling.histogram import Histogram
 
 Histograms = dict[str, Histogram]
+_Part = TypeVar("_Part")
 
 FLUSH_SECONDS = 300
 _ROWS_A_STATEMENT = 100
@@ -61,11 +62,20 @@ def window_grid(window_seconds: float, now: float) -> tuple[int, int]:
 
 
 def merge(parts: Iterable[Mapping[str, Histogram]]) -> Histograms:
+    return {stream: Histogram.merged(found) for stream, found in _by_stream(parts).items()}
+
+
+def merge_packed(blobs: Iterable[Blob]) -> Histograms:
+    by_stream = _by_stream(map(unpack, blobs))
+    return {stream: Histogram.merged_from_bytes(found) for stream, found in by_stream.items()}
+
+
+def _by_stream(parts: Iterable[Mapping[str, _Part]]) -> dict[str, list[_Part]]:
     by_stream = defaultdict(list)
     for part in completed(list(parts)):
         for stream, histogram in part.items():
             by_stream[stream].append(histogram)
-    return {stream: Histogram.merged(found) for stream, found in by_stream.items()}
+    return by_stream
 
 
 class Samples:
@@ -156,7 +166,7 @@ def read_merged(node_name: str, step_seconds: int, since: int) -> Histograms:
     steps = [level.step_seconds for level in LEVELS if level.step_seconds >= step_seconds]
     starts = [-(-since // step) * step for step in steps]
     spans = list(zip(steps, starts, [*starts[1:], _END_OF_TIME], strict=True))
-    return merge(unpack_histograms(blob) for _, _, blob in _read_spans(node_name, spans))
+    return merge_packed(blob for _, _, blob in _read_spans(node_name, spans))
 
 
 def _read_spans(node_name: str, spans: list[tuple[int, int, int]]) -> list[tuple[Any, ...]]:

@@ -6,10 +6,10 @@ import numpy as np
 from django.db import transaction
 from numpy.typing import NDArray
 
-from console.agents.inputs import digest_of, input_digests
+from console.agents.inputs import digest_of, input_digest
 from console.decisions.models import Pod
 from console.policies.store import current_policies
-from console.prepared import one_of, read, upsert
+from console.prepared import Writes, one_of, read
 from console.usage.buckets import Samples
 from console.usage.ledger import Ledger
 from console.usage.models import NodeState, NodeSummary, PodBatch
@@ -32,10 +32,13 @@ __all__ = ["ReportError", "ingest"]
 _RECENT_SECONDS = 30
 
 
-def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = False) -> int:
+def ingest(
+    node_name: str, report: object, now: float, *, is_node_token: bool = False, inputs: str = ""
+) -> int:
     """Store a report and update the node's summary; return how many node samples were new.
 
     Raises ReportError, and then stores nothing. A node token speaks only for its own pods.
+    `inputs` is the node's `input_digest`, if the caller has it.
     """
     check_node_name(node_name)
     parsed = parse_report(report, now)
@@ -43,7 +46,7 @@ def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = 
         return 0
     # The whole seconds at which each sample starts, then that at which the last one ends.
     edges = np.append(parsed.times, parsed.times[-1] + parsed.interval_seconds).astype(np.int64)
-    inputs = digest_of(input_digests([node_name]), parsed.pod_uids)
+    inputs = digest_of(inputs or input_digest(node_name), parsed.pod_uids)
     with transaction.atomic():
         state, summary = lock_node(node_name)
         fields = ["tail"]
@@ -57,7 +60,8 @@ def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = 
         uids, slots = _claim_pods(ledger, parsed, edges)
         if not fresh.streams and not uids:
             return 0
-        ledger.save()
+        writes = Writes()
+        ledger.save(writes)
         if uids:
             batch = {
                 "node_name": node_name,
@@ -68,12 +72,12 @@ def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = 
                 "first_slot": int(edges[0]) // SLOT_SECONDS,
                 "slots": pack_slots(np.concatenate(slots)),
             }
-            upsert(PodBatch, (), [batch])
+            writes.upsert(PodBatch, (), [batch])
         tail = Samples.from_bytes(state.tail).joined(fresh)
         _note_zones(summary, parsed)
         _note_recent(state, summary, parsed, tail)
         # A report that waited for the lock must not slide the window back.
-        save_node(state, summary, tail, max(now, summary.updated_at), *fields)
+        save_node(state, summary, tail, max(now, summary.updated_at), writes, *fields)
     return max(len(fresh.streams.get(resource, ())) for resource in RESOURCES)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from console.prepared import run, upsert
+from console.prepared import Writes, run
 from console.usage.models import DAY, LedgerDay
 from console.usage.packing import compress, pack, unpack
 
@@ -68,12 +68,12 @@ class Ledger:
             found.append(fresh)
         return found
 
-    def save(self) -> None:
+    def save(self, writes: Writes) -> None:
         rows = [
             {"node_name": self._node_name, "start": start, "runs": compress(pack(day))}
             for start, day in self._days.items()
         ]
-        upsert(LedgerDay, ("node_name", "start"), rows)
+        writes.upsert(LedgerDay, ("node_name", "start"), rows)
 
     def _claim(self, wanted: Mask, before: list[bytes]) -> tuple[Mask, list[bytes]]:
         fresh, after = wanted.copy(), []

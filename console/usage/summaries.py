@@ -6,26 +6,29 @@ import msgspec
 from django.db import transaction
 
 from console.policies.store import current_policies
-from console.prepared import one_of, read, run, update, upsert
+from console.prepared import Writes, one_of, read, run
 from console.usage import window_cache
 from console.usage.buckets import (
     Histograms,
     Samples,
     add_to_buckets,
     merge,
+    merge_packed,
     open_since,
     read_merged,
     snap,
     window_grid,
 )
 from console.usage.models import DAY, HEAT_MAP_HOURS, HOUR, NodeState, NodeSummary
-from console.usage.report import RESOURCES, stream_name
+from console.usage.packing import pack_histograms
+from console.usage.report import CLOCK_SKEW_SECONDS, RESOURCES, stream_name
 from console.usage.service_load import SERVICE_STREAMS
 from console.usage.trends import add_moments, trend_of
 from scheduling.histogram import Histogram
 
 # A silent node's window still slides; its summary follows at this pace.
 _SLIDE_SECONDS = 60
+_LATE_SECONDS = 60
 _OF_NODE = "node_name = %s"
 # Every save makes these anew, but for `pods`, which only a report does.
 _UNREAD = ("aggregates", "service_aggregates", "trend", "pods")
@@ -46,14 +49,24 @@ def lock_node(node_name: str) -> tuple[NodeState, NodeSummary]:
 
 
 def save_node(
-    state: NodeState, summary: NodeSummary, tail: Samples, now: float, *state_fields: str
+    state: NodeState,
+    summary: NodeSummary,
+    tail: Samples,
+    now: float,
+    writes: Writes,
+    *state_fields: str,
 ) -> None:
-    """Move closed samples into buckets, recompute the summary, and write both rows."""
+    """Move closed samples into buckets, recompute the summary, and write both rows.
+
+    They are sent together with `writes`. `state_fields` are those that the caller has changed.
+    """
     name, before = state.node_name, {key: getattr(summary, key) for key in _SELDOM_CHANGED}
     hours: dict[int, Histograms] = {}
     # The rest is the bulk of the row, so it is written only when it changes.
     fields = [*state_fields, "cpu_sampled_at", "memory_sampled_at"]
-    if is_flushed := tail.oldest < (first_open := open_since(name, now)):
+    # A report that is a little late leaves the flush to the next, or both would make one.
+    reached = min(now, max((state.cpu_sampled_at or 0) + 1, now - _LATE_SECONDS))
+    if is_flushed := tail.oldest < (first_open := open_since(name, reached)):
         closed, tail = tail.before(first_open), tail.since(first_open)
         hours = add_to_buckets(name, closed, now)
         state.flush_count += 1
@@ -64,14 +77,18 @@ def save_node(
         fields += window_cache.FIELDS
     if is_flushed or not summary.day_p99:
         summary.day_p99 = day_p99(name, tail, summary.zones, now)
-    update(NodeState, {key: getattr(state, key) for key in fields}, _OF_NODE, name)
+    writes.update(NodeState, {key: getattr(state, key) for key in fields}, _OF_NODE, name)
 
     since, hour = window_grid(summary.window_seconds, now)[0], snap(now, HOUR)
     in_window = tail.since(since).histograms()
-    _set_window_figures(summary, merge([*window_cache.window_parts(state, since), in_window]))
-    own_tail = Samples({r: tail.streams[r] for r in RESOURCES if r in tail.streams})
-    in_hour = own_tail.bucketed(HOUR).get(hour, {})
-    hours[hour] = merge([window_cache.hour_part(state, hour), in_hour])
+    _set_window_figures(
+        summary,
+        merge_packed([*window_cache.window_parts(state, since), pack_histograms(in_window)]),
+    )
+    is_all_in_both = max(since, hour) <= tail.oldest and now + CLOCK_SKEW_SECONDS < hour + HOUR
+    in_hour = in_window if is_all_in_both else tail.bucketed(HOUR).get(hour, {})
+    own = {resource: in_hour[resource] for resource in RESOURCES if resource in in_hour}
+    hours[hour] = merge([window_cache.hour_part(state, hour), own])
     _set_hourly(summary, hours, hour)
     summary.trend = trend_of(state, tail)
     # If one resource cannot be read any more, the node must go stale rather than look fresh.
@@ -83,10 +100,11 @@ def save_node(
         loaded = vars(summary)
         values = {key: loaded[key] for key in _SUMMARY_FIELDS if key in loaded}
         if summary.revision == 1:
-            upsert(NodeSummary, (), [values])
+            writes.upsert(NodeSummary, (), [values])
         else:
             changed = {k: v for k, v in values.items() if k not in before or before[k] != v}
-            update(NodeSummary, changed, _OF_NODE, name)
+            writes.update(NodeSummary, changed, _OF_NODE, name)
+    writes.send()
 
 
 def day_p99(
@@ -128,7 +146,7 @@ def _recompute(node_name: str, now: float) -> None:
     summary.window_seconds = current_policies().threshold_for(node_labels(node_name)).window_seconds
     state.judged_from = ""
     tail = Samples.from_bytes(state.tail)
-    save_node(state, summary, tail, max(now, summary.updated_at), "judged_from")
+    save_node(state, summary, tail, max(now, summary.updated_at), Writes(), "judged_from")
 
 
 def _has_slid(window_seconds: float, updated_at: float, now: float) -> bool:

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from console.accounts.access import Permission
 from console.agents import exchange
+from console.agents.inputs import input_digest
 from console.api.views import ApiView
 from console.nodes.models import Node
 from console.policies.store import current_policies
@@ -33,10 +34,11 @@ class ReportsView(ApiView):
         responses={200: schemas.REPORT_REPLY},
     )
     def post(self, request: Request, name: str) -> Response:
-        is_node_token = self.actor.role == "node"
-        if is_node_token and self.actor.node != name:
+        actor = self.actor
+        is_node_token = actor.role == "node"
+        if is_node_token and actor.node != name:
             raise PermissionDenied(
-                f"This token is for the node {self.actor.node}, and may not report for another."
+                f"This token is for the node {actor.node}, and may not report for another."
             )
         with place_in_line():
             # Read first, so that a slow sender holds up nobody.
@@ -51,12 +53,13 @@ class ReportsView(ApiView):
                 agent_part = exchange.check_agent_part(agent_part)
             except ValueError as error:
                 raise ValidationError({"agent": [str(error)]}) from None
+        inputs = input_digest(name)
         try:
-            accepted = ingest(name, report, time.time(), is_node_token=is_node_token)
+            accepted = ingest(name, report, time.time(), is_node_token=is_node_token, inputs=inputs)
         except ReportError as error:
             raise ValidationError({error.field: [error.problem]}) from None
         address = self.request.META.get("REMOTE_ADDR", "")
-        answer = exchange.answer_report(name, agent_part, address, is_node_token)
+        answer = exchange.answer_report(name, agent_part, address, is_node_token, inputs)
         return Response({"accepted": accepted, **answer})
 
 

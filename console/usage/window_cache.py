@@ -41,9 +41,9 @@ def renew(
     return True
 
 
-def window_parts(state: NodeState, since: int) -> list[Histograms]:
+def window_parts(state: NodeState, since: int) -> list[bytes]:
     parts = unpack(state.cached_window).items()
-    return [unpack_histograms(blob) for start, blob in parts if int(start) >= since]
+    return [blob for start, blob in parts if int(start) >= since]
 
 
 def hour_part(state: NodeState, hour: int) -> Histograms:

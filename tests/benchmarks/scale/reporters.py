@@ -1,0 +1,217 @@
+"""Thousands of agents in one cheap process. On the wire each does what the real one does.
+
+It opens a connection for each report, takes pushes, confirms a new config at once, and after a 503
+waits as long as it is told to. Its samples come from a pool that is spelled out beforehand.
+"""
+
+import asyncio
+import hashlib
+import multiprocessing
+import random
+import time
+from collections import deque
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+PERIOD_SECONDS = 30
+_POOL = 64
+_TIMEOUT_SECONDS = 15
+_LOADS_CORES = (8, 14, 19, 24)
+# One node in this many suppresses batch pods, and so repeats half an hour of activity.
+_ACTIVE_EVERY = 4
+_encode = msgspec.json.encode
+_HARDWARE = _encode(
+    {
+        "topology": {
+            "cpus": [[cpu, cpu % 16, cpu % 16 // 8, cpu % 16 // 8] for cpu in range(32)],
+            "memoryBytes": {"0": 2**36, "1": 2**36},
+        },
+        "facts": {"cgroupVersion": "v2", "cgroupLayout": "kubepods.slice", "cpuPolicy": "none"},
+        "errors": [],
+    }
+)[1:-1]
+_ZONE_SIZE = b'"cpuCapacityCores":16,"memoryCapacityBytes":68719476736'
+_PUSH_TAKEN = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+
+
+class Reply(NamedTuple):
+    at: float
+    # 0: no answer.
+    status: int
+    seconds: float
+    accepted: int
+
+
+def samples(generator, cores, count=PERIOD_SECONDS):
+    return {
+        "cpuCores": generator.gamma(30, cores / 30, count).round(4).tolist(),
+        "memoryBytes": generator.normal(cores * 2e9, cores * 4e7, count).astype(int).tolist(),
+    }
+
+
+class Reporters:
+    """`nodes` holds each node's name, token and pod UIDs."""
+
+    def __init__(self, port, nodes):
+        self._pipe, theirs = multiprocessing.Pipe()
+        context = multiprocessing.get_context("spawn")
+        self.process = context.Process(target=_run, args=(port, nodes, theirs), daemon=True)
+
+    def __enter__(self):
+        self.process.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.join()
+
+    def drain(self):
+        """The replies since the last call, and how many reports are overdue by a second or more."""
+        self._pipe.send(None)
+        return self._pipe.recv()
+
+
+class _Fleet:
+    def __init__(self, port):
+        generator = np.random.default_rng(0)
+        sizes = {0.3, *_LOADS_CORES, *(cores / 2 for cores in _LOADS_CORES)}
+        self.pools = {
+            cores: [_encode(samples(generator, cores))[1:-1] for _ in range(_POOL)]
+            for cores in sizes
+        }
+        self.port, self.push_port, self.replies, self.agents = port, None, [], {}
+        self._activity = (0, b"")
+
+    def activity(self):
+        newest = int(time.time()) // 30 * 30 - 30
+        if self._activity[0] != newest:
+            points = [
+                [at, 6.5, 3.25, 1.5, 12.5, 0.0] for at in range(newest - 1770, newest + 1, 30)
+            ]
+            self._activity = newest, _encode(points)
+        return self._activity[1]
+
+    async def take_push(self, reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).lower()
+        body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
+        writer.write(_PUSH_TAKEN)
+        writer.close()
+        config = msgspec.json.decode(body)
+        self.agents[config["node"]].apply(body, config)
+
+    def answer(self, pipe):
+        pipe.recv()
+        late = time.time() - PERIOD_SECONDS - 2
+        overdue = sum(start < late for each in self.agents.values() for start in each.unsent)
+        pipe.send((self.replies, overdue))
+        self.replies = []
+
+
+class _Agent:
+    def __init__(self, fleet, number, name, token, uids):
+        self._fleet, self._number = fleet, number
+        self._head = (
+            f"POST /api/v1/nodes/{name}/reports/ HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+            f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
+            "Accept: application/json\r\nConnection: close\r\nContent-Length: %d\r\n\r\n"
+        ).encode()
+        self._pods = b",".join(b'"%s":{%%s}' % uid.encode() for uid in uids)
+        self._pod_count = len(uids)
+        self._held, self._signature, self._status = (0, 0), None, b'"controls":[]'
+        self._due = asyncio.Event()
+        self.unsent = deque()
+
+    def tick(self, at):
+        self.unsent.append(int(at) - PERIOD_SECONDS)
+        self._due.set()
+        self.tick_at(at + PERIOD_SECONDS)
+
+    def tick_at(self, at):
+        asyncio.get_running_loop().call_later(at - time.time(), self.tick, at)
+
+    def apply(self, body, config):
+        if (identity := (config["epoch"], config["revision"])) <= self._held:
+            return
+        digest = hashlib.sha256(body).hexdigest()
+        held = {"epoch": identity[0], "revision": identity[1], "digest": digest}
+        controls = [
+            {"pod": uid, "control": control, "file": "cpu.weight", "reason": None}
+            | dict.fromkeys(("wanted", "actual"), str(value))
+            for uid, pod in config["pods"].items()
+            for control, value in pod["controls"].items()
+        ]
+        self._status = _encode({"received": held, "applied": held, "controls": controls})[1:-1]
+        self._held = identity
+        self._due.set()
+
+    async def run(self):
+        while await self._due.wait():
+            self._due.clear()
+            start = self.unsent[0] if self.unsent else None
+            pause_seconds = await self._send(start)
+            if pause_seconds:
+                await asyncio.sleep(pause_seconds)
+            elif start:
+                self.unsent.popleft()
+            if pause_seconds or self.unsent:
+                self._due.set()
+
+    def _body(self, start):
+        fleet = self._fleet
+        agent = b'"agent":{%s,%s,"listen":{"port":%d},"activity":{"points":%s,"throttles":[]}}' % (
+            self._status,
+            _HARDWARE,
+            fleet.push_port,
+            b"[]" if self._number % _ACTIVE_EVERY else fleet.activity(),
+        )
+        if start is None:
+            return b"{%s}" % agent
+        cores = _LOADS_CORES[self._number % len(_LOADS_CORES)]
+        first, second = random.choices(fleet.pools[cores / 2], k=2)
+        return b'{"start":%d,"interval":1,%s,"zones":{"0":{%s,%s},"1":{%s,%s}},"pods":{%s},%s}' % (
+            *(start, random.choice(fleet.pools[cores]), _ZONE_SIZE, first, _ZONE_SIZE, second),
+            self._pods % tuple(random.choices(fleet.pools[0.3], k=self._pod_count)),
+            agent,
+        )
+
+    async def _send(self, start):
+        """Return how long to wait before sending it again, or 0."""
+        body, began_at = self._body(start), time.time()
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                reader, writer = await asyncio.open_connection("127.0.0.1", self._fleet.port)
+                try:
+                    writer.write(self._head % len(body) + body)
+                    head, _, text = (await reader.read()).partition(b"\r\n\r\n")
+                finally:
+                    writer.close()
+            status = int(head[9:12])
+        except (OSError, ValueError):
+            status, head = 0, b""
+        reply = msgspec.json.decode(text) if status == 200 else {"accepted": 0}
+        now = time.time()
+        self._fleet.replies.append(Reply(now, status, now - began_at, reply["accepted"]))
+        if status != 200:
+            return int((head.partition(b"Retry-After:")[2].split() or [5])[0])
+        if reply["config"]["signature"] != self._signature:
+            self._signature, config = reply["config"]["signature"], reply["config"]["body"].encode()
+            self.apply(config, msgspec.json.decode(config))
+        return 0
+
+
+def _run(port, nodes, pipe):
+    async def main():
+        fleet = _Fleet(port)
+        server = await asyncio.start_server(fleet.take_push, "127.0.0.1", 0, backlog=512)
+        fleet.push_port = server.sockets[0].getsockname()[1]
+        fleet.agents = {node[0]: _Agent(fleet, number, *node) for number, node in enumerate(nodes)}
+        now = time.time()
+        for agent in fleet.agents.values():
+            agent.tick_at(now + random.uniform(0, PERIOD_SECONDS))
+        asyncio.get_running_loop().add_reader(pipe, fleet.answer, pipe)
+        await asyncio.gather(*(agent.run() for agent in fleet.agents.values()))
+
+    random.seed(0)
+    asyncio.run(main())
