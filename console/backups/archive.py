@@ -1,6 +1,7 @@
 """The backup file: a line that names the format, compressed frames, and a digest of it all.
 
-Each frame is four bytes of length, then zlib over MessagePack. Imports no Django.
+Each frame is four bytes of length, then zlib over MessagePack. A length of zero ends them, and
+SHA-256 follows. Imports no Django.
 """
 
 import hashlib
@@ -43,11 +44,7 @@ class Rows(msgspec.Struct, tag=True):
     rows: list[tuple[Any, ...]]
 
 
-class _End(msgspec.Struct, tag=True):
-    sha256: bytes
-
-
-_decode = msgspec.msgpack.Decoder(Header | Rows | _End).decode
+_decode = msgspec.msgpack.Decoder(Header | Rows).decode
 
 
 def is_archive(path: Path) -> bool:
@@ -76,7 +73,8 @@ class Writer:
                 self.add(Rows(rows.table, rows.columns, [row]))
 
     def finish(self) -> None:
-        self._put_frame(msgspec.msgpack.encode(_End(self._digest.digest())))
+        self._put(bytes(4))
+        self._file.write(self._digest.digest())
         self._file.flush()
 
     def _put_frame(self, packed: bytes) -> None:
@@ -110,23 +108,23 @@ class Reader:
         self.header = header
 
     def frames(self) -> Iterator[Rows]:
-        while True:
-            digest, frame = self._digest.digest(), self._frame()
-            if not isinstance(frame, Rows):
-                break
+        while isinstance(frame := self._frame(), Rows):
             yield frame
-        if frame != _End(digest) or self._file.read(1):
+        digest = self._digest.digest()
+        if frame or self._take(len(digest)) != digest or self._file.read(1):
             raise self._damaged("its checksum does not match")
 
-    def _frame(self) -> Header | Rows | _End:
+    def _frame(self) -> Header | Rows | None:
         length = int.from_bytes(self._take(4))
+        if not length:
+            return None
         if length > _LONGEST_FRAME_BYTES:
             raise self._damaged(f"a part is over {_LONGEST_FRAME_BYTES >> 20} MiB")
         inflater = zlib.decompressobj()
         try:
             packed = inflater.decompress(self._take(length), _LONGEST_FRAME_BYTES)
             if inflater.eof:
-                frame: Header | Rows | _End = _decode(packed)
+                frame: Header | Rows = _decode(packed)
                 return frame
         except (zlib.error, msgspec.DecodeError):
             pass

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
@@ -13,11 +12,10 @@ from django.db import connection, transaction
 from console.backups import schema
 from console.backups.archive import BackupError
 from console.backups.dumping import lift_time_limits
-from console.runtime.models import Heartbeat
+from console.monitoring.schedulers import running_schedulers
 
 _STOP_FIRST = "stop every `loadline up` first"
 _SAY_REPLACE = "take a backup of it, then add --replace"
-_BEATING_SECONDS = 10
 # A database that has only been migrated has rows in neither.
 _SIGNS_OF_USE = ("auth_user", "policies_document")
 
@@ -58,8 +56,7 @@ def _emptied_postgres(replace: bool, ignore_connections: bool) -> Iterator[None]
             )
         _check_contents(replace)
         if migrations := schema.applied_migrations():
-            beats = Heartbeat.objects.filter(beat_at__gt=time.time() - _BEATING_SECONDS)
-            if others and beats.exists():
+            if others and running_schedulers().exists():
                 raise BackupError(f"a scheduler is running on the database: {_STOP_FIRST}")
             # By the database's own list of apps, which a newer version may have added to.
             apps = {app for app, _ in migrations}

@@ -45,7 +45,10 @@ def check_permissions(transport: Transport) -> Iterator[Finding]:
     rights = needed_rights(features)
     user = _review_self(transport)["status"]["userInfo"]["username"]
     if refused := [str(right) for right in rights if not _is_allowed(transport, right)]:
-        fix = "Grant them, as the chart's roles do; `-o json` lists all."
+        fix = (
+            "Grant them, as the chart's roles do; `-o json` lists all. Of the chart's replicated "
+            "pods only the schedulers need them, so run this in one of those."
+        )
         yield about("permissions", "failure", f"Rights that {user} lacks", refused, fix)
     else:
         yield Finding("permissions", "ok", f"{user} has all {len(rights)} rights.")

@@ -28,7 +28,7 @@ def clock_finding(check: str, whose: str, ahead_seconds: float) -> Finding:
     """Load goes stale, and holds and pauses end, by comparing one machine's time with another's."""
     gap = abs(ahead_seconds)
     side = "ahead of" if ahead_seconds > 0 else "behind"
-    detail = f"{whose} clock is {gap:.1f} s {side} this one."
     if gap <= 2:
-        return Finding(check, "ok", detail)
+        return Finding(check, "ok", f"{whose} clock is within 2 s of this one.")
+    detail = f"{whose} clock is {gap:.1f} s {side} this one."
     return Finding(check, "warning" if gap < 10 else "failure", detail, "Run NTP on both machines.")

@@ -12,9 +12,9 @@ from console import environment
 from console.backups import schema
 from console.celery import app
 from console.doctor.findings import Finding, about, clock_finding
-from console.monitoring.families import SCHEDULER_SILENT_AFTER_SECONDS
 from console.monitoring.models import Totals
-from console.runtime.models import Heartbeat
+from console.monitoring.schedulers import running_schedulers
+from console.runtime.clock import skew_seconds
 from console.runtime.status import scheduler_status
 from console.schema import unreadable_migrations
 from console.sources.models import SourceFailure
@@ -67,15 +67,7 @@ def check_migrations() -> Iterator[Finding]:
 
 
 def check_clock() -> Iterator[Finding]:
-    if connection.vendor != "postgresql":
-        yield Finding("database clock", "ok", "SQLite has no clock of its own.")
-        return
-    with connection.cursor() as cursor:
-        before = time.time()
-        cursor.execute("SELECT extract(epoch FROM clock_timestamp())::float")
-        theirs = cursor.fetchone()[0]
-    ahead_seconds = max(0, theirs - time.time()) + min(0, theirs - before)
-    yield clock_finding("database clock", "The database's", ahead_seconds)
+    yield clock_finding("database clock", "The database's", -skew_seconds())
 
 
 def check_broker() -> Iterator[Finding]:
@@ -115,8 +107,7 @@ def check_leader() -> Iterator[Finding]:
     if not status["live"]:
         yield Finding("leader", "failure", f"No pod is being placed. {status['problem']}", fix)
         return
-    since = time.time() - SCHEDULER_SILENT_AFTER_SECONDS
-    standbys = Heartbeat.objects.filter(beat_at__gte=since, leading=False).count()
+    standbys = running_schedulers().filter(leading=False).count()
     detail = f"{status['leader']} leads; pods queued: {status['queued']:,}; standbys: {standbys}."
     if status["problem"]:
         yield Finding("leader", "warning", f"{detail} {status['problem']}", "Read its log.")

@@ -18,20 +18,18 @@ from console.evictions.models import Eviction
 from console.monitoring import agents
 from console.monitoring.counters import CYCLE_BOUNDS_SECONDS, RECORD_KINDS
 from console.monitoring.models import Contribution, Totals
+from console.monitoring.schedulers import running_schedulers
 from console.nodes.models import Node
 from console.pauses.models import ALL_NODES
 from console.pauses.queries import active_pauses
 from console.policies.models import PolicyState
 from console.rollouts.models import OPEN, Rollout
-from console.runtime.models import Heartbeat
 from console.runtime.status import scheduler_status
 from console.sources.models import SourceFailure
 from console.usage.models import PodBatch
 from console.webhook.models import Authority, Registration
 from console.webhook.registration import STALE_AFTER_SECONDS
 from scheduling.policy import MODES
-
-SCHEDULER_SILENT_AFTER_SECONDS = 10
 
 
 def read_families(now: float) -> list[Metric]:
@@ -105,8 +103,7 @@ def _counters(counts: Mapping[str, float]) -> Iterator[Metric]:
 def _scheduler(now: float) -> Iterator[Metric]:
     status = scheduler_status()
     yield gauge("scheduling", "1 while a leader is placing pods.", status["live"])
-    beating = Heartbeat.objects.filter(beat_at__gte=now - SCHEDULER_SILENT_AFTER_SECONDS)
-    roles = beating.aggregate(
+    roles = running_schedulers().aggregate(
         leader=Count("pk", filter=Q(leading=True)), standby=Count("pk", filter=Q(leading=False))
     )
     yield gauge_by("role", "schedulers", "Scheduler processes that are running.", roles)

@@ -43,6 +43,7 @@ class _Answer(msgspec.Struct):
     status: str
     data: _Data | None = None
     error: str = ""
+    warnings: list[str] = []
 
 
 class PrometheusClient:
@@ -105,7 +106,8 @@ class PrometheusClient:
         return {"Authorization": f"Bearer {token}"}
 
     def _ask(self, endpoint: str, form: dict[str, str]) -> list[Series]:
-        status, body = self._post(endpoint, form)
+        # Without a timeout the server works on for two minutes after we have given up.
+        status, body = self._post(endpoint, form | {"timeout": f"{self._timeout_seconds:g}"})
         if status in (401, 403):
             raise self._error(f"refused the query (HTTP {status}); check the token")
         try:
@@ -115,6 +117,10 @@ class PrometheusClient:
             raise self._error(f"gave no query result (HTTP {status}); check the URL") from None
         if answer.status != "success" or found is None:
             raise self._error(f"could not run the query: {answer.error[:300]}")
+        # A remote store that fails is only a warning, and sums then lack its series. Stored, they
+        # would pass for low load. Remarks on the expression itself begin with "PromQL".
+        if gaps := [text for text in answer.warnings if not text.startswith("PromQL ")]:
+            raise self._error(f"gave a partial answer: {gaps[0][:300]}")
         return [series for series in found if len(series.times)]
 
     def _post(self, endpoint: str, form: dict[str, str]) -> tuple[int, bytearray]:
