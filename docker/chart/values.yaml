@@ -21,6 +21,9 @@ listenAddress: 0.0.0.0
 logFormat: json
 logLevel: info
 
+# Pods keep their volume and environment but run nothing, as `loadline restore` needs.
+maintenance: false
+
 # Give both for the replicated shape, each as a URL or as a Secret with the key `url`.
 database:
   url: ""

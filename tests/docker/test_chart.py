@@ -65,6 +65,18 @@ def test_with_servers_each_part_has_two_pods_and_a_budget(everything):
     assert not of_kind(everything, "PersistentVolumeClaim")
 
 
+def test_in_maintenance_the_pod_keeps_its_data_and_settings_and_runs_nothing():
+    usual, stopped = (
+        of_kind(rendered(OWN_SECRETS | extra), "Deployment")["loadline"]["spec"]["template"]["spec"]
+        for extra in ({}, {"maintenance": True})
+    )
+    (container,) = stopped["containers"]
+    assert container.pop("command")[0] == "sleep" and "initContainers" not in stopped
+    assert not [key for key in container if key.endswith("Probe")]
+    assert container["env"] == usual["containers"][0]["env"]
+    assert stopped["volumes"] == usual["volumes"]
+
+
 def test_with_existing_secrets_every_rendering_is_the_same(everything):
     assert rendered(EVERYTHING) == everything
     assert not of_kind(everything, "Secret")

@@ -56,6 +56,13 @@ spec:
             matchLabels: {{ toJson $selector }}
         {{- end }}
       {{- end }}
+      {{- if $.Values.maintenance }}
+      terminationGracePeriodSeconds: 1
+      containers:
+        - name: loadline
+          command: [sleep, infinity]
+          {{- include "loadline.container" (list $ $component) | nindent 10 }}
+      {{- else }}
       initContainers:
         # Apart from the server, so that no probe cuts a long migration short.
         - name: migrate
@@ -118,6 +125,7 @@ spec:
             preStop:
               sleep: {seconds: 5}
           {{- end }}
+      {{- end }}
       volumes:
         - name: data
           {{- if $replicated }}
