@@ -31,9 +31,9 @@ model("policies.PolicyState").objects.create(mode="enforce")
 model("usage.NodeSummary").objects.create(node_name="n", sampled_at=9e9, pods={"a": [0.1, None]})
 model("agents.NodeConfig").objects.create(node_name="n", epoch=5, delivered_revision=1)
 model("descheduling.Migration").objects.create(cpu_milli=1, memory_bytes=1, decided_at=9e9)
-Bucket = model("usage.Bucket")
+Bucket, octets = model("usage.Bucket"), bytes(range(256))
 Bucket.objects.bulk_create(
-    Bucket(node_name="n", step_seconds=60, start=i, histograms=bytes(range(256))) for i in range(450)
+    Bucket(node_name="n", step_seconds=60, start=i, histograms=octets) for i in range(450)
 )
 """
 
@@ -91,6 +91,10 @@ def test_an_older_backup_goes_to_postgresql_and_back_with_every_value(old, backu
         assert (cut.returncode, "cut short" in cut.stderr) == (2, True)
         with psycopg.connect(url) as database:
             assert database.execute("SELECT nextval('auth_user_id_seq')").fetchone() == (2,)
+            database.commit()
+            assert "other connections: 1" in run("restore", backup, "--replace", **env).stderr
+            done = run("restore", backup, "--replace", "--ignore-connections", **env)
+            assert done.returncode == 0, done.stderr
         piped = run("backup", "-", **env).stdout
     new = tmp_path / "new"
     new.mkdir()
