@@ -3,6 +3,7 @@
 import time
 
 from console.agents import activity, desired, push
+from console.agents.models import NodeConfig
 from console.background import enqueue, every
 from console.batches import batches
 from console.celery import app
@@ -10,6 +11,7 @@ from console.nodes.models import Node
 
 _NODES_PER_QUERY = 200
 _RETRY_WHILE_HEARD_SECONDS = 600
+_SWEEP_SECONDS = 60
 
 
 @app.task
@@ -40,7 +42,12 @@ def push_configs(node_names: list[str]) -> None:
 @app.task
 def sweep_configs() -> None:
     desired.forget_departed_nodes()
-    reconcile_configs(heard_since=time.time() - _RETRY_WHILE_HEARD_SECONDS)
+    now = time.time()
+    # Each report has its own node planned.
+    heard = NodeConfig.objects.filter(reported_at__gt=now - _SWEEP_SECONDS)
+    names = set(Node.objects.values_list("pk", flat=True)) - set(heard.values_list("pk", flat=True))
+    names.update(push.awaiting_push().values_list("pk", flat=True))
+    reconcile_configs(list(names), heard_since=now - _RETRY_WHILE_HEARD_SECONDS)
 
 
 @app.task
@@ -48,5 +55,5 @@ def prune_activity() -> None:
     activity.prune_activity(time.time())
 
 
-every(60, sweep_configs)
+every(_SWEEP_SECONDS, sweep_configs)
 every(3600, prune_activity)
