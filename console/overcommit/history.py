@@ -61,9 +61,7 @@ class Recorder:
 def prune_history(now: float) -> None:
     points = CapacityPoint.objects
     points.filter(start__lt=now - KEPT_SECONDS - _COARSE_STEP_SECONDS).delete()
-    until = now - _FINE_SECONDS - _STEP_SECONDS
-    # Not the whole week each time. What an outage leaves unthinned is never shown, and expires.
-    old = points.filter(start__gte=until - _FINE_SECONDS, start__lt=until)
+    old = points.filter(start__lt=now - _FINE_SECONDS - _STEP_SECONDS)
     old.alias(offset=F("start") % _COARSE_STEP_SECONDS).filter(offset__gt=0).delete()
 
 

@@ -12,7 +12,8 @@ def prune() -> None:
     prune_history(time.time())
 
 
-every(300, prune)
+# Thinning reads the whole week's points.
+every(3600, prune)
 
 _publisher = Publisher()
 register_controller(
