@@ -114,7 +114,7 @@ def main():
         jobs = [
             (1.5, churn.replace_a_workload),
             (_REPORT_SECONDS / arguments.nodes, report),
-            (1, visitor.read_a_page),
+            (0.5, visitor.read_a_page),
             (45, visitor.change_policies),
             (5, vitals.sample),
             (30, show_progress),

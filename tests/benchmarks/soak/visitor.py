@@ -25,6 +25,8 @@ class Visitor:
         self._weights = itertools.count(100)
         self._session = session = requests.Session()
         session.trust_env = False
+        # A kept connection would leave one web worker cold, to warm up late and pass for growth.
+        session.headers["Connection"] = "close"
         url = f"{installation.url}/login/"
         session.get(url, timeout=60)
         form = dict(zip(("username", "password"), installation.login, strict=True))
