@@ -147,7 +147,7 @@ PUBLIC_URL = access.public_url()
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(split_domain_port(PUBLIC_URL.partition("://")[2])[0])
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-if os.environ.get("LOADLINE_SERVES_TLS") == "1":
+if os.environ.get("LOADLINE_SERVED_CERTIFICATE"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 if PUBLIC_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
@@ -214,5 +214,7 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 # A polling worker acknowledges only between polls; a small window would stall it on each burst.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 64
+# No task acknowledges late, so this only spares a page of advice each time the broker goes.
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_BEAT_SCHEDULER = "console.beat:Scheduler"

@@ -12,6 +12,7 @@ from importlib import import_module
 from django.conf import settings
 from django.db import connections
 
+from console.cli.allocator import share_arenas
 from console.cli.options import PARTS
 from console.cli.supervisor import Restarts, Supervisor
 from console.cli.tls import ServedCertificate
@@ -36,6 +37,7 @@ def run(
     """Supervise these parts until a signal says stop."""
     from console.cli.web_server import serve_console, serve_probes
 
+    share_arenas()
     _load_shared_code()
     restarts = Restarts()
     every: dict[str, Callable[[], None]] = {

@@ -101,7 +101,7 @@ def command(
     listener = startup.listen(host, port)
     folder = data_folder.claim(data_dir, "up")
     os.environ.pop("LOADLINE_SIMULATED", None)
-    os.environ["LOADLINE_SERVES_TLS"] = "1" if certificate else ""
+    os.environ["LOADLINE_SERVED_CERTIFICATE"] = str(certificate.files[0]) if certificate else ""
     if kubeconfig:
         os.environ["LOADLINE_KUBECONFIG"] = str(kubeconfig.resolve())
     startup.load_django(folder, host)

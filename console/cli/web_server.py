@@ -16,6 +16,8 @@ from console.runtime.views import PROBES
 from console.wsgi import application
 
 _DRAIN_SECONDS = 8
+# Longer than the minute for which proxies keep an idle connection, or they reuse one as it closes.
+_IDLE_SECONDS = 75
 # A request waits for the interpreter after each query, by default for 5 ms a time.
 _SWITCH_INTERVAL_SECONDS = 0.001
 _MEMORY_FOLDER = "/dev/shm"
@@ -70,6 +72,7 @@ class _Server(BaseApplication):
             "worker_class": "gthread",
             "threads": threads,
             "graceful_timeout": _DRAIN_SECONDS,
+            "keepalive": _IDLE_SECONDS,
             "loglevel": settings.LOG_LEVEL.lower(),
             "logger_class": _SharedLog,
             "control_socket_disable": True,
