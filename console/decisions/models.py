@@ -42,7 +42,9 @@ class Pod(models.Model):
         indexes = [
             models.Index(fields=["namespace", "name"], name="pod_by_name"),
             models.Index(
-                fields=["node_name"], name="live_pod_by_node", condition=models.Q(ended_at=None)
+                fields=["node_name", "updated_at"],
+                name="live_pod_by_node",
+                condition=models.Q(ended_at=None),
             ),
             # The pod list's own order. With the node's name it is read without the table.
             models.Index(
