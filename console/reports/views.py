@@ -24,9 +24,10 @@ from console.reports.query import ReportQuery, parse_query
 from console.reports.spare import spare_nodes
 from console.tenants.tree import Tree, namespaces_under
 from console.ui import charts
-from console.ui.later import later_url
+from console.ui.later import is_large_cluster, later_url
 from console.ui.lists import page_of
 
+_WORKLOADS_IN_A_LARGE_CLUSTER = 25
 _LIMITS = (
     ("guaranteed", "series-4", "dot"),
     ("ceiling", "bad", "dash"),
@@ -55,7 +56,9 @@ def capacity_page(request: HttpRequest, name: str) -> HttpResponse:
     tenant = Tree(actor_of(request)).tenant(name)
 
     def build(query: ReportQuery, now: float) -> Report:
-        return capacity_report(tenant.name, query.period, now, query.workload_limit)
+        is_short = not request.GET.get("workloads") and is_large_cluster()
+        limit = _WORKLOADS_IN_A_LARGE_CLUSTER if is_short else query.workload_limit
+        return capacity_report(tenant.name, query.period, now, limit)
 
     context = {"tenant": tenant, "api_url": reverse("api-capacity-report", args=[name])}
     return _report_page(request, "reports/capacity.html", context, TENANT_TABLES, build)

@@ -34,7 +34,7 @@ WAITING = (
     "/policies/thresholds/zone-a/rollback/?whole=1",
 )
 _ONLY_POSTED = ("/revoke/", "/rotate/", "/steer/", "/pauses/start/", "/pauses/resume/")
-_NODE_QUERIES = ("sort=-cpu", "state=over&sort=pods", "q=node-1 topology.kubernetes.io/zone=a")
+_NODE_QUERIES = ("sort=-cpu", "state=over&sort=pods", "q=node topology.kubernetes.io/zone=a")
 _POD_QUERIES = ("q=app-1", "q=nothing", "state=ended", "state=all&sort=-cpu", "sort=name")
 
 

@@ -170,7 +170,7 @@ def _add_pods(node_count, now):
             "%s FROM decisions_pod WHERE bound_at > %s ORDER BY bound_at",
             [explanation, now - 7 * DAY],
         )
-    ended = Pod.objects.exclude(ended_at=None).order_by("uid")[: node_count // 5]
+    ended = Pod.objects.exclude(ended_at=None).order_by("uid")[: 1 + node_count // 5]
     Eviction.objects.bulk_create(
         Eviction(
             **{key: getattr(pod, key) for key in ("namespace", "name", "workload", "node_name")},

@@ -1,5 +1,7 @@
 import time
 
+from console.accounts.access import SYSTEM
+from console.policies.services import save_document
 from console.usage.ingest import ingest
 from tests.support.accounts import page_client
 from tests.support.browser import open_page
@@ -35,3 +37,20 @@ def test_charts_are_drawn_in_the_palette_with_no_error_or_foreign_request(live_s
         assert page.get_attribute("html", "data-theme") == "dark"
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert complaints == []
+
+
+def test_a_slow_part_follows_its_page_or_says_that_it_did_not(live_server, monkeypatch):
+    monkeypatch.setattr("console.ui.later.MOST_NODES_AT_ONCE", 0)
+    add_node("a")
+    save_document(actor=SYSTEM, kind="Threshold", name="hot", spec={})
+    session = page_client("admin").cookies["sessionid"].value
+    with open_page() as page:
+        page.context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
+        page.goto(f"{live_server.url}/policies/thresholds/hot/delete/")
+        page.wait_for_selector("#effects .chip:text-is('a')")
+        assert page.locator("[data-later]").count() == 0
+
+        page.route("**/*whole=1", lambda route: route.abort())
+        page.goto(f"{live_server.url}/descheduling/")
+        page.get_by_text("This part could not be loaded.").wait_for()
+        assert page.get_by_role("link", name="Open the whole page").is_visible()
