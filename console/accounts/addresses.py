@@ -1,6 +1,7 @@
 """Where a request came from."""
 
 import ipaddress
+from functools import lru_cache
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -20,6 +21,7 @@ def client_address(request: HttpRequest) -> str:
     return str(address or "")
 
 
+@lru_cache(maxsize=8192)
 def _parsed(text: str) -> _Address | None:
     host = text.strip()
     # Some proxies append the client's port.

@@ -31,7 +31,11 @@ def plane():
 @pytest.fixture(scope="module")
 def console(plane, tmp_path_factory):
     folder, env = tmp_path_factory.mktemp("up"), {"LOADLINE_AGENT_SERVICE_ACCOUNT": "default/agent"}
-    with Installation(folder, kubeconfig=plane.kubeconfig, env=env) as started:
+    # Each web process remembers only the tokens that it has checked itself.
+    one_process = ["--web-workers", "1"]
+    with Installation(
+        folder, kubeconfig=plane.kubeconfig, env=env, arguments=one_process
+    ) as started:
         yield started
 
 
