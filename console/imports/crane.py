@@ -4,8 +4,9 @@ from typing import Any
 
 from console.imports.draft import Source
 from console.imports.keys import Key
+from console.imports.plugin_arguments import Arguments
 from scheduling.plugins.dynamic import Dynamic
-from scheduling.policy import PolicyError
+from scheduling.policy import PolicyError, parse_duration
 from scheduling.profiles.arguments import configure
 
 # A list that Crane's file leaves out is empty there, and Crane's shipped one here.
@@ -19,7 +20,7 @@ _CAVEATS = {"period": "nothing is polled: it only sets how long a sample counts"
 _MAX_RULES = 100
 
 
-def dynamic_arguments(policy: Key) -> tuple[dict[str, Any], list[Source]]:
+def dynamic_arguments(policy: Key) -> Arguments:
     """Rule by rule, so that a custom metric costs only the rules that name it."""
     arguments: dict[str, list[Any]] = {name: [] for name in _LISTS}
     sources = []
@@ -34,7 +35,10 @@ def dynamic_arguments(policy: Key) -> tuple[dict[str, Any], list[Source]]:
                 configure(Dynamic, {**arguments, name: [*arguments[name], entry]}, "Dynamic")
             except PolicyError as error:
                 rule.drop(str(error))
-            else:
-                arguments[name].append(entry)
-                sources += [Source(rule[member], _CAVEATS.get(member, "")) for member in given]
-    return arguments, sources
+                continue
+            if name == "syncPolicy" and not parse_duration(entry["period"]):
+                rule.drop("Crane does not use a metric whose period is 0")
+                continue
+            arguments[name].append(entry)
+            sources += [Source(rule[member], _CAVEATS.get(member, "")) for member in given]
+    return Arguments(arguments, sources)

@@ -5,6 +5,12 @@ from typing import Any
 from console.imports.draft import Draft, Fields, Source
 from console.imports.keys import Key
 from console.imports.koordinator_load import PLUGIN_ARGUMENTS
+from console.imports.plugin_arguments import (
+    FIT_STRATEGIES,
+    Arguments,
+    accepted_arguments,
+    fit_arguments,
+)
 from scheduling.policy import PolicyError
 from scheduling.policy.profile_fields import (
     EVERY_PLUGIN,
@@ -13,17 +19,12 @@ from scheduling.policy.profile_fields import (
     POINTS,
     PluginSets,
 )
-from scheduling.profiles.arguments import argument_names, configure
+from scheduling.profiles.arguments import configure
 from scheduling.profiles.merging import lay_out
 from scheduling.profiles.registry import UnavailablePluginError, find_plugin, may_be_listed_at
 
 _LOAD, _FIT = "LoadAwareScheduling", "NodeResourcesFit"
-# v1beta1's scoring plugins, with the strategy of NodeResourcesFit that each became.
-_FIT_STRATEGIES = {
-    "NodeResourcesLeastAllocated": "LeastAllocated",
-    "NodeResourcesMostAllocated": "MostAllocated",
-}
-_RENAMED = {"ElasticQuota": "TenantQuota", **dict.fromkeys(_FIT_STRATEGIES, _FIT)}
+_RENAMED = {"ElasticQuota": "TenantQuota", **dict.fromkeys(FIT_STRATEGIES, _FIT)}
 _ABSENT = {
     "Reservation": "needs no plugin: Loadline's Reservation documents always hold their room",
     "DeviceShare": "Loadline does not share out parts of a device",
@@ -34,31 +35,33 @@ _RIVAL_SCORES = (
     *("Dynamic", "TargetLoadPacking", "LoadVariationRiskBalancing", "LowRiskOverCommitment"),
     *("Peaks", "NodeResourcesAllocatable"),
 )
+# Loadline's own limits, which a peer's `disabled: [{name: "*"}]` takes with it.
+_LIMITS = ("TenantLimits", "TenantQuota", "ReclaimedCapacity", "NodeNUMAResource")
 # These weighed 1 until v1beta3.
 _RAISED_WEIGHTS = ("TaintToleration", "NodeAffinity", "InterPodAffinity")
 
 
 class PluginLists:
-    def __init__(
-        self, draft: Draft, name: str, crane: tuple[dict[str, Any], list[Source]] | None
-    ) -> None:
+    def __init__(self, draft: Draft, name: str, crane: Arguments | None) -> None:
         self.load_arguments: Key | None = None
         self._draft, self._name, self._crane = draft, name, crane
         self._points: dict[str, dict[str, dict[str, Any]]] = {}
         self._arguments: dict[str, dict[str, Any]] = {}
         self._sources: dict[str, list[Source]] = {"plugins": [], "pluginConfig": []}
 
-    def enables(self, name: str, *points: str) -> bool:
-        """Whether the profile names the plugin at one of these points, or at any."""
-        searched = (MULTI_POINT, *points) if points else self._points
-        return any(name in self._points.get(each, {}).get("enabled", {}) for each in searched)
+    def enables(self, name: str, point: str = "") -> bool:
+        """Whether the profile names the plugin, and so runs it at this point if one is given."""
+        searched = (MULTI_POINT, point) if point else self._points
+        is_named = any(name in self._points.get(each, {}).get("enabled", {}) for each in searched)
+        return is_named and (not point or self._runs(name, point))
 
     def enable(self, point: str, name: str, weight: int = 0) -> None:
         self._list(point, "enabled")[name] = {"name": name} | ({"weight": weight} if weight else {})
 
     def read(self, profile: Key, version: str) -> None:
         load_arguments = profile["pluginConfig"][_LOAD]
-        for entry in profile["pluginConfig"].elements():
+        configs = profile["pluginConfig"].elements()
+        for entry in configs:
             if entry["name"].value == _LOAD and not load_arguments.written:
                 load_arguments = entry["args"]
                 entry.envelope("name")
@@ -70,7 +73,7 @@ class PluginLists:
             for entry in lists["disabled"].elements():
                 self._read_disabled(point, entry)
             for entry in lists["enabled"].elements():
-                self._read_enabled(point, entry)
+                self._read_enabled(point, entry, configs)
         if version in ("v1beta1", "v1beta2"):
             for name in _RAISED_WEIGHTS:
                 if self._runs(name, "score") and not self.enables(name, "score"):
@@ -88,8 +91,7 @@ class PluginLists:
 
     def write(self, fields: Fields) -> None:
         if self.enables("Dynamic") and self._crane:
-            self._arguments["Dynamic"] = self._crane[0]
-            self._sources["pluginConfig"] += self._crane[1]
+            self._configure("Dynamic", self._crane)
         elif self.enables("Dynamic"):
             self._note("Dynamic has Crane's shipped policy; add your DynamicSchedulerPolicy.")
         self._hold_back_own_plugins()
@@ -110,12 +112,20 @@ class PluginLists:
         unwanted = []
         if has_rival or (self.enables(_LOAD) and not self.enables(_LOAD, "score")):
             unwanted += [("score", _LOAD), ("score", "WorkloadHistory")]
-        if self.enables("Dynamic", "filter") or self.enables(_LOAD):
+        if self._dynamic_has_limits() or self.enables(_LOAD):
             unwanted.append(("filter", _LOAD))
         if not any(
             self._runs(e, "postFilter") for e in ("DefaultPreemption", "PreemptionToleration")
         ):
             unwanted += [("postFilter", "TenantQuota"), ("postFilter", "CapacityScheduling")]
+        if self._runs("PreemptionToleration", "postFilter") and self._runs(
+            "DefaultPreemption", "postFilter"
+        ):
+            self._list("postFilter", "enabled").pop("DefaultPreemption", None)
+            self._list("postFilter", "disabled")["DefaultPreemption"] = {
+                "name": "DefaultPreemption"
+            }
+            self._note("DefaultPreemption is off, or it would take the exempt pods.")
         for point, name in unwanted:
             if self._runs(name, point) and not self.enables(name, point):
                 self._list(point, "disabled")[name] = {"name": name}
@@ -125,6 +135,17 @@ class PluginLists:
                 f"Loadline's default plugins stay on, so {_LOAD} refuses nodes over their "
                 "Threshold even in a profile that does not list it."
             )
+        if lost := [name for name in _LIMITS if not self._runs(name, "filter")]:
+            self._note(
+                f"its disabled list turns off {', '.join(lost)} too. Enable them, or Loadline "
+                "will not hold these pods to their limits."
+            )
+
+    def _dynamic_has_limits(self) -> bool:
+        if not self.enables("Dynamic", "filter"):
+            return False
+        rules = self._arguments.get("Dynamic", {}).get("predicate")
+        return rules is None or any(rule["maxLimitPecent"] for rule in rules)
 
     def _read_disabled(self, point: str, entry: Key) -> None:
         given = entry["name"].text
@@ -135,13 +156,14 @@ class PluginLists:
         except UnavailablePluginError:
             entry.drop("Loadline has no such plugin, so it is off anyway")
             return
-        if given == "NodeResourcesMostAllocated":
+        is_default_score = given == "NodeResourcesLeastAllocated" and point == "score"
+        if given in FIT_STRATEGIES and not is_default_score:
             entry.drop("is off by default")
             return
         self._list(point, "disabled")[name] = {"name": name}
         self._carry_name(entry, name)
 
-    def _read_enabled(self, point: str, entry: Key) -> None:
+    def _read_enabled(self, point: str, entry: Key, configs: list[Key]) -> None:
         given, weight = entry["name"].text, entry["weight"]
         name = _RENAMED.get(given, given)
         try:
@@ -153,6 +175,8 @@ class PluginLists:
         if point != MULTI_POINT and not may_be_listed_at(plugin, point):
             entry.drop(f"Loadline's {name} has no {point} step")
             return
+        if given in FIT_STRATEGIES and not self._read_fit_strategy(entry, configs):
+            return
         counts = point in (MULTI_POINT, "score")
         is_valid = counts and type(weight.value) is int and 0 <= weight.value <= MAX_WEIGHT
         self.enable(point, name, weight.value if is_valid else 0)
@@ -160,10 +184,17 @@ class PluginLists:
         if is_valid:
             self._sources["plugins"].append(Source(weight))
         weight.drop(f"must be a whole number up to {MAX_WEIGHT:,}, under score or multiPoint")
-        if given in _FIT_STRATEGIES:
-            self._arguments.setdefault(_FIT, {})["scoringStrategy"] = {
-                "type": _FIT_STRATEGIES[given]
-            }
+
+    def _read_fit_strategy(self, entry: Key, configs: list[Key]) -> bool:
+        given = entry["name"].text
+        config = next((each for each in configs if each["name"].text == given), entry)
+        try:
+            self._configure(_FIT, fit_arguments(given, config["args"]))
+        except PolicyError as error:
+            entry.drop(str(error))
+            return False
+        config.envelope("name")
+        return True
 
     def _read_arguments(self, entry: Key) -> None:
         name, arguments = entry["name"].text, entry["args"]
@@ -171,32 +202,19 @@ class PluginLists:
         try:
             plugin = find_plugin(name)
         except UnavailablePluginError as error:
-            renamed = f"{_RENAMED.get(name)} stands in for it, and has no such arguments"
+            renamed = f"{_RENAMED.get(name)} stands in for it, and does not take this"
             entry.drop(renamed if name in _RENAMED else _ABSENT.get(name, str(error)))
             return
         if name in self._arguments:
             entry.drop(f"conflict: {name} is configured twice")
             return
-        known = (*argument_names(plugin), *plugin.refused_arguments)
-        waiting = {each: key for each, key in arguments.entries() if each in known}
-        kept: dict[str, Any] = {}
-        faults: dict[str, str] = {}
-        # All at once, or else one by one; twice over, as one argument may need another.
-        for group in (list(waiting), *[[each] for each in waiting] * 2):
-            trial = kept | {each: waiting[each].value for each in group}
-            try:
-                configure(plugin, trial, name)
-                kept = trial
-            except PolicyError as error:
-                faults |= dict.fromkeys(group, str(error))
-        for each, key in waiting.items():
-            if each in kept:
-                self._sources["pluginConfig"].append(Source(key))
-            else:
-                key.drop(faults[each])
-        if kept:
-            self._arguments[name] = kept
+        self._configure(name, accepted_arguments(plugin, arguments))
         entry.envelope("name")
+
+    def _configure(self, name: str, arguments: Arguments) -> None:
+        if arguments.values:
+            self._arguments[name] = self._arguments.get(name, {}) | arguments.values
+            self._sources["pluginConfig"] += arguments.sources
 
     def _note(self, text: str) -> None:
         self._draft.note(f"Scheduler {self._name}: {text}")
