@@ -1,7 +1,9 @@
 """Keeps reports from taking the whole of a web process, so that pages still answer."""
 
+import logging
 import random
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,7 +15,10 @@ _ADMITTED = 12
 _WORKING = 3
 _LONGEST_WAIT_SECONDS = 5
 _RETRY_AFTER_SECONDS = (2, 10)
+_WARN_EVERY_SECONDS = 60
 
+_log = logging.getLogger(__name__)
+_warn_at = 0.0
 _admitted = threading.Semaphore(_ADMITTED)
 _working = threading.Semaphore(_WORKING)
 
@@ -39,7 +44,11 @@ def turn_to_work() -> Iterator[None]:
 
 
 def _holding(places: threading.Semaphore, wait_seconds: float) -> Iterator[None]:
+    global _warn_at
     if not places.acquire(timeout=wait_seconds):
+        if time.monotonic() >= _warn_at:
+            _warn_at = time.monotonic() + _WARN_EVERY_SECONDS
+            _log.warning("Reports are being turned away; their agents will send them again.")
         raise Overloaded
     try:
         yield

@@ -15,7 +15,7 @@ from console.api.views import ApiView
 from console.nodes.models import Node
 from console.policies.store import current_policies
 from console.usage import schemas
-from console.usage.admission import place_in_line, turn_to_work
+from console.usage.admission import Overloaded, place_in_line, turn_to_work
 from console.usage.ingest import ReportError, ingest
 from console.usage.models import DAY
 from console.usage.queries import UnknownZoneError, utilization
@@ -45,6 +45,12 @@ class ReportsView(ApiView):
             report = request.data
             with turn_to_work():
                 return self._store(name, report, is_node_token)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        response = super().handle_exception(exc)
+        # Django would log an error for each, a hundred times a second.
+        response._has_been_logged = isinstance(exc, Overloaded)  # type: ignore[attr-defined]
+        return response
 
     def _store(self, name: str, report: object, is_node_token: bool) -> Response:
         agent_part = report.get("agent") if isinstance(report, dict) else None

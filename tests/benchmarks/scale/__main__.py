@@ -115,7 +115,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=5, help="Requests for each page; 0 for none.")
     options = parser.parse_args()
     with (
-        rig(options.nodes, embedded=options.embedded) as installation,
+        rig(
+            options.nodes, embedded=options.embedded, arguments=("--mode", "enforce")
+        ) as installation,
         Reporters(installation.port, _nodes(options.nodes)) as reporters,
     ):
         from tests.benchmarks.scale import readiness, storage
