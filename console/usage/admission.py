@@ -4,33 +4,38 @@ import logging
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rest_framework.exceptions import APIException
+from django.conf import settings
 
-# Of a process's 16 threads.
-_ADMITTED = 12
+_THREADS_LEFT_TO_PAGES = 4
 # More would only share one interpreter more thinly with the pages.
 _WORKING = 3
 _LONGEST_WAIT_SECONDS = 5
-_RETRY_AFTER_SECONDS = (2, 10)
-_WARN_EVERY_SECONDS = 60
+_RETRY_AFTER_SECONDS = range(1, 31)
+_REMEMBERED_SECONDS = 30
+_REFUSALS_A_SECOND_OF_WAIT = 10
 
 _log = logging.getLogger(__name__)
-_warn_at = 0.0
-_admitted = threading.Semaphore(_ADMITTED)
+_admitted = threading.Semaphore(settings.WEB_THREADS - _THREADS_LEFT_TO_PAGES)
 _working = threading.Semaphore(_WORKING)
+_refused_at: deque[float] = deque(maxlen=len(_RETRY_AFTER_SECONDS) * _REFUSALS_A_SECOND_OF_WAIT)
 
 
-class Overloaded(APIException):
-    status_code = 503
-    default_detail = "Reports are arriving faster than they can be stored. Send this one again."
+class OverloadedError(Exception):
+    """The more were refused lately, the more widely their returns are spread."""
 
     def __init__(self) -> None:
-        super().__init__()
-        # The framework turns this into Retry-After.
-        self.wait = random.randint(*_RETRY_AFTER_SECONDS)
+        super().__init__("Reports are arriving faster than they can be stored. Send this again.")
+        now = time.monotonic()
+        lately = sum(at > now - _REMEMBERED_SECONDS for at in _refused_at.copy())
+        if not lately:
+            _log.warning("Reports are being turned away; their agents will send them again.")
+        _refused_at.append(now)
+        waits = _RETRY_AFTER_SECONDS[: 1 + lately // _REFUSALS_A_SECOND_OF_WAIT]
+        self.retry_after_seconds = random.choice(waits)
 
 
 @contextmanager
@@ -44,12 +49,8 @@ def turn_to_work() -> Iterator[None]:
 
 
 def _holding(places: threading.Semaphore, wait_seconds: float) -> Iterator[None]:
-    global _warn_at
     if not places.acquire(timeout=wait_seconds):
-        if time.monotonic() >= _warn_at:
-            _warn_at = time.monotonic() + _WARN_EVERY_SECONDS
-            _log.warning("Reports are being turned away; their agents will send them again.")
-        raise Overloaded
+        raise OverloadedError
     try:
         yield
     finally:

@@ -15,7 +15,8 @@ from tests.benchmarks.scale.rig import rig
 from tests.benchmarks.throughput import processes
 
 # Every agent's first report, and its confirmation of the config in the reply.
-_WARM_UP_SECONDS = 45
+_WARM_UP_SECONDS = 35
+_LONGEST_CATCH_UP_SECONDS = 120
 
 
 def _nodes(node_count):
@@ -61,17 +62,17 @@ def _total(measure, pid):
 class _Table:
     """A column for each phase."""
 
-    def __init__(self, installation, reporters):
+    def __init__(self, installation, reporters, is_verbose):
         self._reporters, self._parts = reporters, _parts(installation, reporters)
-        self._rows = defaultdict(dict)
+        self._rows, self._is_verbose = defaultdict(dict), is_verbose
 
     def measure(self, title, action):
         from console.usage.models import PodBatch
 
-        self._reporters.drain()
+        self._reporters.ask()
         began_at, cpu_before = time.time(), self._cpu_seconds()
         ready, confirmed = action() or (None, None)
-        (replies, overdue), seconds = self._reporters.drain(), time.time() - began_at
+        (replies, overdue), seconds = self._reporters.ask(), time.time() - began_at
         cpu = {part: used - cpu_before[part] for part, used in self._cpu_seconds().items()}
         statuses = Counter(reply.status for reply in replies)
         stored = [reply for reply in replies if reply.accepted]
@@ -95,6 +96,8 @@ class _Table:
             figures[f"MiB: {part}"] = _total(processes.proportional_mebibytes, pid)
         for name, figure in figures.items():
             self._rows[name][title] = figure
+        if self._is_verbose:
+            self.show()
         print(f"{title}: {len(stored) / seconds:.1f} reports/s for {seconds:.0f} s", flush=True)
 
     def show(self):
@@ -113,6 +116,7 @@ def main():
     parser.add_argument("--embedded", action="store_true", help="SQLite, and no Redis.")
     parser.add_argument("--seconds", type=int, default=300, help="300 has every node flush once.")
     parser.add_argument("--rounds", type=int, default=5, help="Requests for each page; 0 for none.")
+    parser.add_argument("--verbose", action="store_true", help="The table after each phase.")
     options = parser.parse_args()
     with (
         rig(
@@ -122,12 +126,18 @@ def main():
     ):
         from tests.benchmarks.scale import readiness, storage
 
+        def warm_up():
+            time.sleep(_WARM_UP_SECONDS)
+            deadline = time.time() + _LONGEST_CATCH_UP_SECONDS
+            while reporters.ask(drain=False)[1] > options.nodes / 100 and time.time() < deadline:
+                time.sleep(1)
+
         def browse():
             pages.measure(installation, options.rounds)
 
-        table = _Table(installation, reporters)
+        table = _Table(installation, reporters, options.verbose)
         try:
-            table.measure("warm-up", lambda: time.sleep(_WARM_UP_SECONDS))
+            table.measure("warm-up", warm_up)
             table.measure("steady", lambda: time.sleep(options.seconds))
             table.measure("QoS", lambda: readiness.change_qos(installation))
             table.measure("limit", lambda: readiness.change_limit(installation))

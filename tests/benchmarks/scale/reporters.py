@@ -67,9 +67,9 @@ class Reporters:
         self.process.kill()
         self.process.join()
 
-    def drain(self):
-        """The replies since the last call, and how many reports are overdue by a second or more."""
-        self._pipe.send(None)
+    def ask(self, drain=True):
+        """The replies since the last drain, and how many reports are over a second late."""
+        self._pipe.send(drain)
         return self._pipe.recv()
 
 
@@ -102,11 +102,12 @@ class _Fleet:
         self.agents[config["node"]].apply(body, config)
 
     def answer(self, pipe):
-        pipe.recv()
+        drain = pipe.recv()
         late = time.time() - PERIOD_SECONDS - 2
         overdue = sum(start < late for each in self.agents.values() for start in each.unsent)
-        pipe.send((self.replies, overdue))
-        self.replies = []
+        pipe.send((self.replies if drain else [], overdue))
+        if drain:
+            self.replies = []
 
 
 class _Agent:

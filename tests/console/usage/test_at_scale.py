@@ -98,7 +98,7 @@ def test_overload_is_answered_with_a_time_to_return_and_nothing_is_stored(places
     monkeypatch.setattr(admission, "_LONGEST_WAIT_SECONDS", 0)
     reply = post(client, report())
     assert (reply.status_code, stored_rows()) == (503, 0)
-    assert 2 <= int(reply.headers["Retry-After"]) <= 10
+    assert reply.headers["Retry-After"] == "1"
     full.release()
     assert [post(client, body).status_code for body in ("{", report())] == [400, 200]
 
