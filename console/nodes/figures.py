@@ -11,7 +11,7 @@ from console.nodes.fleet_table import Selection
 from console.nodes.forecast import NodeForecast
 from console.ui import charts
 from console.usage.models import DAY, HEAT_MAP_HOURS, HOUR, NodeSummary
-from console.usage.queries import utilization, zones_of
+from console.usage.queries import utilization, utilizations, zones_of
 
 RESOURCES = {"cpu": "CPU", "memory": "Memory"}
 
@@ -40,8 +40,8 @@ def fleet_map(nodes: Selection, resource: str) -> charts.Figure | None:
 def usage_panels(row: NodeRow, window_seconds: float, now: float) -> list[dict[str, Any]]:
     """CPU and memory over a window: for the node, then for each of its NUMA zones."""
     panels = []
-    for zone in (None, *zones_of(row.name)):
-        usage = utilization(row.node, window_seconds, now, zone)
+    for usage in utilizations(row.node, window_seconds, now, [None, *zones_of(row.name)]):
+        zone = usage["zone"]
         for resource, label in RESOURCES.items():
             panels.append(
                 {

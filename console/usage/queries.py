@@ -1,5 +1,6 @@
 """Read measured usage."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from console.decisions.models import Pod
@@ -31,11 +32,30 @@ def utilization(
     node: Node, window_seconds: float, now: float, zone: str | None = None
 ) -> dict[str, Any]:
     """Return a node's or zone's figures over a window, and for each of its buckets, in percent."""
-    sizes = _sizes(node, zone)
+    return utilizations(node, window_seconds, now, [zone])[0]
+
+
+def utilizations(
+    node: Node, window_seconds: float, now: float, zones: Sequence[str | None]
+) -> list[dict[str, Any]]:
+    """Return the same for several zones, from one reading. None is the whole node."""
     since, step_seconds = window_grid(window_seconds, now)
     buckets, newest = _read_history(node.name, step_seconds, since)
     # A node whose clock is a little ahead has samples after now.
     until = max(now, newest)
+    starts = range(since, int(until) + 1, step_seconds)
+    merged = merge(buckets[start] for start in starts if start in buckets)
+    span = {"from": since, "to": until, "step": step_seconds}
+    return [
+        {"node": node.name, "zone": zone, **span, **_figures(node, zone, starts, buckets, merged)}
+        for zone in zones
+    ]
+
+
+def _figures(
+    node: Node, zone: str | None, starts: range, buckets: dict[int, Histograms], merged: Histograms
+) -> dict[str, Any]:
+    sizes = _sizes(node, zone)
 
     def figures(histograms: Histograms) -> dict[str, dict[str, float] | None]:
         found: dict[str, dict[str, float] | None] = dict.fromkeys(RESOURCES)
@@ -45,14 +65,8 @@ def utilization(
                 found[resource] = {name: round(100 * value / size, 3) for name, value in values}
         return found
 
-    starts = range(since, int(until) + 1, step_seconds)
-    whole = figures(merge(buckets[start] for start in starts if start in buckets))
+    whole = figures(merged)
     return {
-        "node": node.name,
-        "zone": zone,
-        "from": since,
-        "to": until,
-        "step": step_seconds,
         **{resource: found or dict.fromkeys(AGGREGATIONS) for resource, found in whole.items()},
         "series": [{"time": start, **figures(buckets.get(start, {}))} for start in starts],
     }

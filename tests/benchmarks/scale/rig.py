@@ -35,7 +35,9 @@ def rig(node_count, *, embedded=False, arguments=()):
             env["DATABASE_URL"] = stack.enter_context(postgres_server())
             env["CELERY_BROKER_URL"] = stack.enter_context(redis_server())
         kubeconfig = serve_cluster(folder, node_count, PODS_A_NODE * node_count)
-        installation = Installation(folder, kubeconfig=kubeconfig, env=env, arguments=arguments)
+        installation = Installation(
+            folder, kubeconfig=kubeconfig, mode="enforce", env=env, arguments=arguments
+        )
         installation.data_dir.mkdir(mode=0o700)
         set_up_django(env | {"LOADLINE_DATA_DIR": str(installation.data_dir)})
         from tests.benchmarks.scale import seed
