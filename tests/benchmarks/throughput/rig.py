@@ -16,6 +16,8 @@ from tests.support.control_plane import collection_path, wait_until
 _CONNECTIONS = 16
 _LOOK_EVERY_SECONDS = 0.05
 _SLOWEST_PODS_A_SECOND = 5
+# With no new event in this many looks, the rest were dropped.
+_EVENT_LOOKS = 8
 
 
 class Result(NamedTuple):
@@ -72,18 +74,15 @@ class Rig:
             assert time.monotonic() < deadline, f"{scheduler_name} left pods unbound"
             time.sleep(_LOOK_EVERY_SECONDS)
         seconds = time.monotonic() - began_at
-        self._wait_for_last_event()
+        pods = self._items("/api/v1/pods")
+        event_count = self._wait_for_events({pod["metadata"]["uid"] for pod in pods})
         wait_until_quiet(pids)
         cpu_seconds = processes.cpu_seconds(pids) - cpu_before
         mebibytes = processes.proportional_mebibytes(pids)
-        pods = self._items("/api/v1/pods")
         assert len(pods) == pod_count
         check_room(pods)
         scenario.check(pods, self.nodes)
-        uids = {pod["metadata"]["uid"] for pod in pods}
-        events = self._items("/api/v1/events?fieldSelector=reason=Scheduled")
-        events = [each for each in events if each["involvedObject"].get("uid") in uids]
-        return Result(pod_count / seconds, 1000 * cpu_seconds / pod_count, mebibytes, len(events))
+        return Result(pod_count / seconds, 1000 * cpu_seconds / pod_count, mebibytes, event_count)
 
     def measure_ceiling(self, scenario, pod_count):
         """Binds a second with nothing else to do: no watch, no choice, no event."""
@@ -103,19 +102,16 @@ class Rig:
         ]
         in_parallel(lambda path: self._api.delete(f"{path}?gracePeriodSeconds=0"), paths)
 
-    def _wait_for_last_event(self):
-        """Events that were held back are written one by one, which can pass for rest."""
-
-        def count():
-            metadata = self._api.get("/api/v1/events?limit=1")["metadata"]
-            return metadata.get("remainingItemCount", 0)
-
-        def has_stopped():
-            before = count()
-            time.sleep(0.3)
-            return count() == before
-
-        wait_until(has_stopped, "the last event", timeout=300)
+    def _wait_for_events(self, uids):
+        """Returns how many came. They are written one by one, which can pass for rest."""
+        counts = []
+        while len(counts) < _EVENT_LOOKS or counts[-1] > counts[-_EVENT_LOOKS]:
+            events = self._items("/api/v1/events?fieldSelector=reason=Scheduled")
+            counts.append(sum(each["involvedObject"].get("uid") in uids for each in events))
+            if counts[-1] >= len(uids):
+                break
+            time.sleep(0.5)
+        return counts[-1]
 
     def _create_backlog(self, scenario, pod_count, scheduler_name):
         """Returns the path of its last pod."""
