@@ -79,6 +79,7 @@ class SimulatedCluster:
 
     def watch(self, path: str, resource_version: str, seconds: int = 0) -> Iterator[WatchEvent]:
         collection, seen = path.partition("?")[0], int(resource_version)
+        yield WatchEvent("BOOKMARK", {"metadata": {"resourceVersion": resource_version}})
         while not self.closed.is_set():
             with self._changed:
                 while self._version == seen and not self.closed.is_set():

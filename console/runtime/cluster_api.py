@@ -70,7 +70,8 @@ class ClusterApi(Protocol):
     def watch(self, path: str, resource_version: str, seconds: int = 0) -> Iterator[WatchEvent]:
         """The changes after that version; 410 if they are forgotten.
 
-        It may end at any time, and a collection of several pages does so after `seconds`.
+        It begins with a bookmark, without which an informer never counts as current. It may end
+        at any time, and a collection of several pages does so after `seconds`.
         """
 
     def bind(self, pod: PodRef, node_name: str, annotations: Mapping[str, str]) -> None: ...

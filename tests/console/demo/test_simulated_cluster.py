@@ -62,6 +62,7 @@ def test_a_removed_pod_is_replaced_and_can_be_bound_once():
     with pytest.raises(ApiError, match="already assigned"):
         cluster.bind(reference, "node-02", {})
     watch = cluster.watch(PODS, page.resource_version)
+    assert next(watch).type == "BOOKMARK"
     events = [next(watch) for _ in range(4)]
     assert [event.type for event in events] == ["DELETED", "ADDED", "MODIFIED", "MODIFIED"]
     assert events[-1].object["spec"]["nodeName"] == "node-01"
