@@ -59,7 +59,7 @@ def _copy(origin, target):
         shutil.copy(origin, target)
 
 
-def test_the_console_holds_the_locks_runtime_packages_and_starts(tmp_path):
+def test_the_console_holds_the_locks_runtime_packages_and_starts(cluster, tmp_path):
     command, root, stated = build("console.Dockerfile", tmp_path)
     assert stated["USER"] == "10001:10001"
     installed = {
@@ -70,7 +70,8 @@ def test_the_console_holds_the_locks_runtime_packages_and_starts(tmp_path):
     assert [each.split("==")[0] for each in installed - locked] == ["loadline"]
     assert not [each for each in installed if each.startswith(("pytest", "mypy", "hatch", "pip"))]
 
-    with Installation(tmp_path / "run", demo=True, program=command) as console:
+    cluster.free_lease()
+    with Installation(tmp_path / "run", kubeconfig=cluster.kubeconfig, program=command) as console:
         assert "<form" in console.request("GET", "/login/").text
     shutil.rmtree(root)
 
