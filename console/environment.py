@@ -14,6 +14,7 @@ _SQLITE_BUSY_TIMEOUT_SECONDS = 20
 _CONNECT_TIMEOUT_SECONDS = 5
 _LOOPBACK_NAMES = ["localhost", "127.0.0.1", "[::1]"]
 _EMBEDDED_BROKER_PREFIX = "sqla+sqlite:///"
+SQLITE_FILE = "loadline.sqlite3"
 SECRET_KEY_FILE = "secret-key"
 
 
@@ -60,7 +61,7 @@ def allowed_hosts(listen_host: str) -> list[str]:
 def database(data_dir: Path) -> dict[str, Any]:
     config: dict[str, Any] = {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": str(data_dir / "loadline.sqlite3"),
+        "NAME": str(data_dir / SQLITE_FILE),
     }
     if url := os.environ.get("DATABASE_URL", "").strip():
         config = _parse_database_url(url)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from console.cli.errors import BadInput, Failure
-from console.environment import SECRET_KEY_FILE, BadSetting, default_data_dir
+from console.environment import SECRET_KEY_FILE, SQLITE_FILE, BadSetting, default_data_dir
 
 _DEMO_MARK = "demo"
 _REAL_MARK = "installation"
@@ -26,7 +26,7 @@ def claim(folder: Path | None, command: Literal["up", "demo"]) -> Path:
         folder = folder.expanduser().resolve()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         is_demo = (folder / _DEMO_MARK).is_file()
-        signs_of_use = (_REAL_MARK, SECRET_KEY_FILE, "loadline.sqlite3")
+        signs_of_use = (_REAL_MARK, SECRET_KEY_FILE, SQLITE_FILE)
         is_real = not is_demo and any((folder / name).is_file() for name in signs_of_use)
         if is_real if command == "demo" else is_demo:
             owner = "a real installation" if is_real else "a demo"

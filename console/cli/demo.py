@@ -29,7 +29,7 @@ def command(host: str, port: int, data_dir: Path | None) -> None:
         os.environ.pop(name, None)
     os.environ["LOADLINE_SIMULATED"] = "1"
     with data_folder.sole_use(folder):
-        startup.load_django(folder, host)
+        startup.load_django_to_serve(folder, host)
 
         from console.demo import POLICY_FILE
         from console.policies.files import read_documents

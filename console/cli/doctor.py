@@ -1,6 +1,5 @@
 """`loadline doctor`."""
 
-import gc
 import json
 import os
 import sys
@@ -13,6 +12,7 @@ import click
 from console.cli import options
 from console.cli.existing_database import folder_of, has_database
 from console.cli.startup import load_django
+from console.cli.terminal import printable
 from console.doctor.findings import Finding
 
 
@@ -47,8 +47,7 @@ def command(kubeconfig: Path | None, data_dir: Path | None, output: str) -> None
 def _examine(folder: Path) -> list[Finding]:
     is_installed = has_database(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        load_django(folder if is_installed else Path(scratch), "127.0.0.1")
-        gc.enable()
+        load_django(folder if is_installed else Path(scratch))
         from console.doctor import examination
 
         reason = f"{folder} holds no database: pass --data-dir, or set DATABASE_URL."
@@ -61,5 +60,4 @@ def _examine(folder: Path) -> list[Finding]:
 
 
 def _one_line(text: str) -> str:
-    """Agents' words are in it, and must not steer the terminal."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    return " ".join(printable(text).split())

@@ -1,31 +1,22 @@
 """`loadline login`: the way back in, for whoever can reach the database."""
 
-import os
 from pathlib import Path
 
 import click
 
 from console.cli import options
 from console.cli.errors import BadInput
-from console.cli.startup import load_django, migrated_database
-from console.environment import default_data_dir
+from console.cli.existing_database import open_existing
+from console.cli.startup import migrated_database
 
 
 @click.command()
 @click.argument("name", default="admin")
 @click.option("--admin", is_flag=True, help="Make it an admin, creating it if need be.")
-@click.option(
-    "--data-dir",
-    type=options.FOLDER,
-    envvar="LOADLINE_DATA_DIR",
-    help="The installation's data folder. Default: as for `loadline up`.",
-)
+@options.data_dir
 def command(name: str, admin: bool, data_dir: Path | None) -> None:
     """Give the login NAME (admin by default) a new password, enable it and lift its lockout."""
-    folder = (data_dir or default_data_dir()).expanduser()
-    if not (os.environ.get("DATABASE_URL") or (folder / "loadline.sqlite3").is_file()):
-        raise BadInput(f"{folder} holds no database: pass --data-dir, or set DATABASE_URL")
-    load_django(folder, "127.0.0.1")
+    open_existing(data_dir)
     with migrated_database():
         password, role = _reset(name, make_admin=admin or name == "admin")
     click.echo(f"  username: {name}\n  password: {password}\n  role: {role}")

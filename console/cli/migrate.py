@@ -15,6 +15,6 @@ def command(data_dir: Path | None, wait_seconds: int) -> None:
     from console.cli import data_folder, output, startup
 
     with output.errors_in_log_format():
-        startup.load_django(data_folder.claim(data_dir, "up"), "127.0.0.1")
+        startup.load_django(data_folder.claim(data_dir, "up"))
         with startup.migrated_database(wait_seconds):
             output.say("The database is up to date.")

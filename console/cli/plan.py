@@ -10,6 +10,7 @@ import click
 
 from console.cli import options
 from console.cli.errors import BadInput
+from console.cli.terminal import aligned, note, printable
 
 if TYPE_CHECKING:
     from scheduling.planning import Plan
@@ -49,12 +50,12 @@ def command(cluster: str, policy: Path | None, output: str) -> None:
     except OSError as error:
         raise BadInput(f"{source}: cannot be read: {error.strerror}") from None
     except ValueError as error:
-        raise BadInput(_printable(f"{source}: {error}")) from None
+        raise BadInput(printable(f"{source}: {error}")) from None
     finally:
         gc.enable()
     if ignored:
         counts = ", ".join(f"{count} {kind}" for kind, count in sorted(ignored.items()))
-        _note(f"ignored kinds that placement does not read: {counts}")
+        note(f"ignored kinds that placement does not read: {counts}")
     if output == "json":
         sys.stdout.buffer.writelines(_json(plan))
         sys.stdout.buffer.flush()
@@ -72,20 +73,11 @@ def _read_policies(path: Path | None) -> "PolicySet":
         raise BadInput(str(error)) from None
     for document in documents:
         if document.spec.get("extenders"):
-            _note(f"the extenders of {document.kind} {document.name} are not called offline")
+            note(f"the extenders of {document.kind} {document.name} are not called offline")
     return PolicySet.of(
         document._replace(spec={k: v for k, v in document.spec.items() if k != "extenders"})
         for document in documents
     )
-
-
-def _note(text: str) -> None:
-    click.echo(f"loadline: note: {_printable(text)}", err=True)
-
-
-def _printable(text: str) -> str:
-    """Names come from the file, and must not steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def _json(plan: "Plan") -> Iterator[bytes]:
@@ -118,10 +110,8 @@ def _table(plan: "Plan") -> Iterator[str]:
         if each.victims:
             notes.append(f"preempts {', '.join(victim.key for victim in each.victims)}")
         cells = each.pod.namespace, each.pod.name, each.node_name or "<none>"
-        rows.append([*map(_printable, (*cells, str(each.feasible_count), "; ".join(notes)))])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "   ".join(map(str.ljust, row, widths)).rstrip()
+        rows.append([*cells, str(each.feasible_count), "; ".join(notes)])
+    yield from aligned(rows)
     placed = sum(each.node_name is not None for each in plan.placements)
     victims = sum(len(each.victims) for each in plan.placements)
     yield f"\n{placed} placed, {len(plan.placements) - placed} not placed, {victims} preempted."

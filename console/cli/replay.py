@@ -1,10 +1,9 @@
 """`loadline replay`: a recorded trace through the real scheduler, without a cluster."""
 
 import gc
-import json
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,9 +13,9 @@ import click
 from click.core import ParameterSource
 
 from console.cli.errors import BadInput, Failure
+from console.cli.terminal import note
 
 if TYPE_CHECKING:
-    from scheduling.replay.search import Search
     from scheduling.replay.setup import Outcome, Setup
     from scheduling.replay.trace import Trace
 
@@ -125,6 +124,7 @@ def _number(context: click.Context, option: click.Parameter, value: float) -> fl
 )
 def command(folder: Path, nodes: int | None, strategy: str | None, **given: Any) -> None:
     """Run a trace through the scheduler and count hot nodes. Offline."""
+    from console.cli.replay_output import as_json, as_table
     from scheduling.replay.search import Search, fewest_nodes
 
     _check_options(nodes, strategy, given)
@@ -140,7 +140,7 @@ def command(folder: Path, nodes: int | None, strategy: str | None, **given: Any)
         run = partial(_run, trace)
         searches = [fewest_nodes(trace, each, given["hot_percent"], run) for each in setups]
     # Before the files, so that a full disk does not cost the figures.
-    click.echo((_json if given["output"] == "json" else _table)(searches, target))
+    click.echo((as_json if given["output"] == "json" else as_table)(searches, target))
     if given["placements"]:
         from console.traces.writing import write_rows
 
@@ -193,7 +193,7 @@ def _read(folder: Path, interval_seconds: int | None) -> "Trace":
     # Rows hold no cycles, and searching millions of them for garbage only costs time.
     gc.disable()
     try:
-        return read_trace(folder, interval_seconds, _note)
+        return read_trace(folder, interval_seconds, note)
     except TraceError as error:
         raise BadInput(str(error)) from None
     finally:
@@ -217,11 +217,7 @@ def _check_fit(trace: "Trace", setup: "Setup", *, is_search: bool) -> None:
     for problem in problems:
         if is_search:
             raise BadInput(problem)
-        _note(problem)
-
-
-def _note(text: str) -> None:
-    click.echo(f"loadline: note: {text}", err=True)
+        note(problem)
 
 
 def _run(trace: "Trace", setup: "Setup", node_count: int) -> "Outcome":
@@ -250,25 +246,3 @@ def _writing(path: Path) -> Iterator[TextIO]:
             yield file
     except OSError as error:
         raise Failure(f"{path}: cannot be written: {error.strerror}") from None
-
-
-def _json(searches: Sequence["Search"], target: float | None) -> str:
-    from console.replays.summary import outcome_json, search_json
-
-    if target is None:
-        return json.dumps(outcome_json(searches[0].tried[0]), indent=2)
-    strategies = [search_json(each) for each in searches]
-    return json.dumps({"targetHotPercent": target, "strategies": strategies}, indent=2)
-
-
-def _table(searches: Sequence["Search"], target: float | None) -> str:
-    from console.replays.summary import HEADINGS, search_row, verdict
-    from scheduling.replay.setup import HOT_CPU_PERCENT
-
-    rows = [[each.upper() for each in HEADINGS], *map(search_row, searches)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    lines += ["", f"HOT is the share of node-intervals over {HOT_CPU_PERCENT}% CPU after warm-up."]
-    if target is not None:
-        lines.append(f"NODES is the fewest with no pod unplaced and at most {target:g}% hot.")
-    return "\n".join([*lines, verdict(searches)]).rstrip()

@@ -1,6 +1,5 @@
 """`loadline restore`."""
 
-import gc
 import tempfile
 from pathlib import Path
 from typing import IO
@@ -48,8 +47,7 @@ def command(file: IO[bytes], check: bool, data_dir: Path | None, **choices: bool
 
 def _check(file: IO[bytes]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        load_django(Path(scratch), "127.0.0.1")
-        gc.enable()
+        load_django(Path(scratch))
         from console.backups.restoring import describe, verify
 
         header, row_count = verify(file)
@@ -57,8 +55,7 @@ def _check(file: IO[bytes]) -> None:
 
 
 def _restore(file: IO[bytes], data_dir: Path | None, choices: dict[str, bool]) -> None:
-    load_django(data_folder.claim(data_dir, "up"), "127.0.0.1")
-    gc.enable()
+    load_django(data_folder.claim(data_dir, "up"))
     from console.backups.restoring import describe, restore, verify
 
     # Damage in a pipe shows only on the way, and undoes the restore.

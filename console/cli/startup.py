@@ -48,7 +48,13 @@ def listen(host: str, port: int, port_option: str = "--port") -> socket.socket:
     return listener
 
 
-def load_django(data_dir: Path, host: str) -> None:
+def load_django(data_dir: Path) -> None:
+    """For a command that does its work and ends."""
+    load_django_to_serve(data_dir, "127.0.0.1")
+    gc.enable()
+
+
+def load_django_to_serve(data_dir: Path, host: str) -> None:
     # A container's first process gets no default action, so it would sit out a stop.
     if os.getpid() == 1:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

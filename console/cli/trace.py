@@ -1,6 +1,5 @@
 """`loadline trace`: write a cluster's past as a trace for `loadline replay`."""
 
-import gc
 import os
 import sys
 import tempfile
@@ -13,7 +12,6 @@ import click
 
 from console.cli import options
 from console.cli.errors import BadInput, Failure
-from console.environment import default_data_dir
 from console.recordings.prometheus import record_prometheus
 from console.recordings.recording import NothingRecordedError, Recording
 from console.sources.prometheus_client import PrometheusClient, PrometheusError
@@ -128,18 +126,18 @@ def _from_prometheus(client: PrometheusClient, start: int, end: int, selector: s
 def _from_store(data_dir: Path | None, start: int, end: int) -> Iterator[Recording]:
     from django.db import DatabaseError, connection
 
+    from console.cli.existing_database import folder_of, has_database
     from console.cli.startup import load_django
 
     has_url = bool(os.environ.get("DATABASE_URL", "").strip())
-    data_dir = (data_dir or default_data_dir()).expanduser().resolve()
-    if not has_url and not os.path.isfile(data_dir / "loadline.sqlite3"):
+    data_dir = folder_of(data_dir).resolve()
+    if not has_database(data_dir):
         raise BadInput(
             f"{data_dir} holds no installation: give --data-dir, DATABASE_URL or --prometheus-url"
         )
     # Loading the settings makes a data folder and a key, which a mere reader must not leave.
     with tempfile.TemporaryDirectory() as scratch:
-        load_django(Path(scratch) if has_url else data_dir, "")
-    gc.enable()
+        load_django(Path(scratch) if has_url else data_dir)
     name = connection.settings_dict["NAME"]
     if connection.vendor == "sqlite" and not os.path.isfile(name):
         raise BadInput(f"DATABASE_URL names {name}, which does not exist: check the path")

@@ -104,7 +104,7 @@ def command(
     os.environ["LOADLINE_SERVED_CERTIFICATE"] = str(certificate.files[0]) if certificate else ""
     if kubeconfig:
         os.environ["LOADLINE_KUBECONFIG"] = str(kubeconfig.resolve())
-    startup.load_django(folder, host)
+    startup.load_django_to_serve(folder, host)
 
     from console.policies.services import seed
     from console.runtime.preflight import install_crds

@@ -58,8 +58,10 @@ def test_a_bad_public_url_is_refused(monkeypatch, url):
         config.public_url()
 
 
-def test_the_login_command_makes_no_database_in_a_wrong_folder(tmp_path):
+@pytest.mark.parametrize("variables", [{}, {"DATABASE_URL": " "}])
+def test_the_login_command_makes_no_database_in_a_wrong_folder(tmp_path, variables):
     command = [*LOADLINE, "login", "--data-dir", tmp_path]
-    run = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+    env = clean_environment(**variables)
+    run = subprocess.run(command, env=env, capture_output=True, text=True)
     assert (run.returncode, "holds no database" in run.stderr) == (2, True)
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,25 @@
+"""What `loadline replay` prints. `target_percent` is the aim of a search; None for one run."""
+
+import json
+from collections.abc import Sequence
+
+from console.cli.terminal import aligned
+from console.replays.summary import HEADINGS, outcome_json, search_json, search_row, verdict
+from scheduling.replay.search import Search
+from scheduling.replay.setup import HOT_CPU_PERCENT
+
+
+def as_json(searches: Sequence[Search], target_percent: float | None) -> str:
+    if target_percent is None:
+        return json.dumps(outcome_json(searches[0].tried[0]), indent=2)
+    strategies = [search_json(each) for each in searches]
+    return json.dumps({"targetHotPercent": target_percent, "strategies": strategies}, indent=2)
+
+
+def as_table(searches: Sequence[Search], target_percent: float | None) -> str:
+    lines = aligned([[each.upper() for each in HEADINGS], *map(search_row, searches)])
+    lines += ["", f"HOT is the share of node-intervals over {HOT_CPU_PERCENT}% CPU after warm-up."]
+    if target_percent is not None:
+        aim = f"no pod unplaced and at most {target_percent:g}% hot"
+        lines.append(f"NODES is the fewest with {aim}.")
+    return "\n".join([*lines, verdict(searches)]).rstrip()
