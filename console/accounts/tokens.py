@@ -117,9 +117,9 @@ def _described(token: Token) -> str:
 def actor_of_secret(secret: str) -> Actor | None:
     """None for an unknown secret. An expired one raises AuthenticationFailed, to say when."""
     digest = digest_of(secret)
-    if settings.ADMIN_TOKEN and hmac.compare_digest(
-        digest, digest_of(settings.ADMIN_TOKEN.strip())
-    ):
+    # A Secret made from a blank file holds a newline, which must not match an empty token.
+    admin_secret = (settings.ADMIN_TOKEN or "").strip()
+    if admin_secret and hmac.compare_digest(digest, digest_of(admin_secret)):
         return Actor("token:LOADLINE_ADMIN_TOKEN", Role.ADMIN.value)
     token = next(iter(prepared.read(Token, "digest = %s", digest)), None)
     if token is None:

@@ -79,10 +79,11 @@ def test_the_tokens_page_creates_and_revokes():
     assert status_with(secret) == 401
 
 
-def test_the_admin_token_works_only_when_set(settings):
-    settings.ADMIN_TOKEN = None
+@pytest.mark.parametrize("blank", [None, "", " ", "\n"])
+def test_the_admin_token_works_only_when_set(settings, blank):
+    settings.ADMIN_TOKEN = blank
     assert status_with("") == 401
-    settings.ADMIN_TOKEN = "from-the-environment"
+    settings.ADMIN_TOKEN = "from-the-environment\n"
     assert (status_with("from-the-environment"), status_with("é")) == (200, 401)
 
 
