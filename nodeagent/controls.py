@@ -55,7 +55,6 @@ def files_of(*names: str) -> frozenset[str]:
 
 WRITABLE_FILES = files_of(*CONTROLS)
 WEIGHT_FILES = files_of("cpuWeight")
-QUOTA_FILES = files_of("cpuLimitMilli")
 BURST_FILES = files_of("cpuBurstPercent")
 MEMORY_LIMIT_FILES = files_of("memoryLimitBytes")
 CPUSET_FILES = files_of("cpus", "mems")

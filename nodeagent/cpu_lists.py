@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from nodeagent.readings import read_text
+
 _MAX_ID = 8191
 _MAX_LENGTH = 8192
 _RANGE = re.compile(r"(\d{1,4})(?:-(\d{1,4}))?", re.ASCII)
@@ -20,6 +22,14 @@ def parse_cpu_list(text: str) -> frozenset[int]:
             raise ValueError(f"{text[:80]!r} is not a list like 0-3,8, with ids up to {_MAX_ID}")
         ids.update(range(int(match[1]), last + 1))
     return frozenset(ids)
+
+
+def read_cpu_list(path: str) -> frozenset[int]:
+    """Empty if the file cannot be read, or holds no list."""
+    try:
+        return parse_cpu_list(read_text(path) or "")
+    except ValueError:
+        return frozenset()
 
 
 def format_cpu_list(ids: Iterable[int]) -> str:

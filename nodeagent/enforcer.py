@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from nodeagent import cgroup_files as files
 from nodeagent.cgroup_files import GONE, folder_of, name_of, value_of
@@ -153,11 +152,6 @@ class Enforcer:
         for plan in plans.values():
             _explain(plan, result, tree)
         return unsettled
-
-
-def enforce(pods: Mapping[str, Mapping[str, Any]], tree: CgroupTree, journal: Journal) -> Outcome:
-    """One pass, for controls by pod UID."""
-    return Enforcer(journal).enforce({uid: Wish(each) for uid, each in pods.items()}, tree)
 
 
 def restore_all(tree: CgroupTree, journal: Journal, *, but: Collection[str] = ()) -> Outcome:

@@ -5,7 +5,8 @@ import os
 from typing import NamedTuple
 
 from nodeagent.cgroups import CgroupTree
-from nodeagent.readings import KernelFile, number_after, read_text
+from nodeagent.cpu_lists import read_cpu_list
+from nodeagent.readings import KernelFile, number_after
 
 # Use averaged over a longer pause would pass for one second's.
 _MAX_PAUSE_SECONDS = 3
@@ -95,8 +96,7 @@ class Sampler:
         self._zones = {}
         for name in sorted(glob.glob("node[0-9]*", root_dir=self._zones_folder)):
             folder = os.path.join(self._zones_folder, name)
-            cpus = _parse_cpu_list(read_text(os.path.join(folder, "cpulist")) or "")
-            if cpus:
+            if cpus := sorted(read_cpu_list(os.path.join(folder, "cpulist"))):
                 self._zones[name.removeprefix("node")] = _Zone(
                     [b"cpu%d" % cpu for cpu in cpus], KernelFile(os.path.join(folder, "meminfo"))
                 )
@@ -154,14 +154,3 @@ def _working_set_bytes(meminfo: bytes | None) -> int | None:
     if total_kib is None or spare_kib is None:
         return None
     return max(total_kib - spare_kib, 0) * 1024
-
-
-def _parse_cpu_list(text: str) -> list[int]:
-    cpus: list[int] = []
-    try:
-        for span in text.split(","):
-            first, _, last = span.partition("-")
-            cpus += range(int(first), int(last or first) + 1)
-    except ValueError:
-        return []
-    return cpus

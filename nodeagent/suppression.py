@@ -7,8 +7,7 @@ import json
 import logging
 import os
 import re
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,10 +20,9 @@ from nodeagent.readings import read_text
 from nodeagent.sampler import Sample
 from nodeagent.suppression_activity import ActivityLog, Figures
 from nodeagent.topology import read_topology
+from nodeagent.wishes import Overlay
 
 _log = logging.getLogger(__name__)
-
-Overlay = Mapping[str, Mapping[str, Any]]
 
 _CPU_LINE = re.compile(r"^cpu\d", re.MULTILINE)
 _TOPOLOGY_EVERY_SECONDS = 60
@@ -52,9 +50,9 @@ _FREE = _Hold()
 
 class Suppressor:
     def __init__(
-        self, proc_root: str, sys_root: str, state_dir: str, now: Callable[[], float] | None = None
+        self, proc_root: str, sys_root: str, state_dir: str, wall_clock: Callable[[], float]
     ) -> None:
-        self._now = now or (lambda: time.time())
+        self._wall_clock = wall_clock
         self._stat_path = os.path.join(proc_root, "stat")
         self._capacity_milli = 0
         self._sys_root = sys_root
@@ -142,7 +140,7 @@ class Suppressor:
                 self._quotas = rules.split_quota(hold.quota_milli, batch)
                 self._split_at = now + _SPLIT_EVERY_SECONDS
             self._take(hold, figures, "pressure" if batch_milli <= allowance else "allowance")
-        self._activity.add(self._now(), figures, tree, config.batch_uids)
+        self._activity.add(self._wall_clock(), figures, tree, config.batch_uids)
 
     def _next_hold(self, limit_milli: int, batch: dict[str, int], usable_count: int) -> _Hold:
         batch_milli = sum(batch.values())
@@ -173,8 +171,8 @@ class Suppressor:
         if before == _FREE:
             _log.info("Holding batch pods to %.2f cores.", hold.granted_milli / 1000)
             control = "quota" if hold.quota_milli else "cpuset"
-            self._activity.begin(self._now(), figures, cause, control)
-        self._activity.prolong(self._now(), figures)
+            self._activity.begin(self._wall_clock(), figures, cause, control)
+        self._activity.prolong(self._wall_clock(), figures)
         if hold == _FREE:
             self._release()
         elif hold != before:

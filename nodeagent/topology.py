@@ -4,7 +4,7 @@ import glob
 import os
 from typing import Any
 
-from nodeagent.cpu_lists import parse_cpu_list
+from nodeagent.cpu_lists import read_cpu_list
 from nodeagent.readings import number_after, read_text
 
 # The console would refuse a whole report that named a zone past this.
@@ -18,11 +18,11 @@ def read_topology(sys_root: str | os.PathLike[str]) -> dict[str, Any] | None:
     memory_bytes = {}
     for zone in _numbered(system, "node"):
         folder = f"{system}/node/node{zone}"
-        zone_of |= dict.fromkeys(_cpu_list(f"{folder}/cpulist"), zone)
+        zone_of |= dict.fromkeys(read_cpu_list(f"{folder}/cpulist"), zone)
         total_kib = number_after((read_text(f"{folder}/meminfo") or "").encode(), b"MemTotal:")
         if total_kib and zone < _MAX_ZONES:
             memory_bytes[str(zone)] = total_kib * 1024
-    online = _cpu_list(f"{system}/cpu/online")
+    online = read_cpu_list(f"{system}/cpu/online")
     # A kernel built without NUMA has no zones, which is to say one.
     zone_of = zone_of or dict.fromkeys(online or _numbered(system, "cpu"), 0)
     cpus = [
@@ -35,7 +35,7 @@ def read_topology(sys_root: str | os.PathLike[str]) -> dict[str, Any] | None:
 
 def _core_and_socket(folder: str, cpu: int, zone: int) -> tuple[int, int]:
     """A core is named by its first CPU where possible, as `core_id` can repeat in a socket."""
-    siblings = _cpu_list(f"{folder}/thread_siblings_list")
+    siblings = read_cpu_list(f"{folder}/thread_siblings_list")
     core = min(siblings) if siblings else _identifier(f"{folder}/core_id")
     socket = _identifier(f"{folder}/physical_package_id")
     return cpu if core is None else core, zone if socket is None else socket
@@ -50,10 +50,3 @@ def _identifier(path: str) -> int | None:
 def _numbered(system: str, kind: str) -> list[int]:
     names = glob.glob(f"{kind}[0-9]*", root_dir=os.path.join(system, kind))
     return sorted(int(tail) for name in names if (tail := name.removeprefix(kind)).isdecimal())
-
-
-def _cpu_list(path: str) -> frozenset[int]:
-    try:
-        return parse_cpu_list(read_text(path) or "")
-    except ValueError:
-        return frozenset()

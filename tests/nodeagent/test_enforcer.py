@@ -8,7 +8,13 @@ import pytest
 from nodeagent import cgroups, enforcer
 from nodeagent.errors import AgentError
 from nodeagent.state import Journal
+from nodeagent.wishes import Wish
 from tests.support.node_agent import add_pod_cgroup, make_cgroup_root, write_files
+
+
+def one_pass(pods, tree, journal):
+    wishes = {uid: Wish(controls) for uid, controls in pods.items()}
+    return enforcer.Enforcer(journal).enforce(wishes, tree)
 
 
 @pytest.fixture
@@ -27,7 +33,7 @@ def enforce(root, journal_path):
 
     def run(weights, root=root, control="cpuWeight"):
         pods = {uid: {control: weight} for uid, weight in weights.items()}
-        return enforcer.enforce(pods, cgroups.scan(str(root)), Journal(str(journal_path)))
+        return one_pass(pods, cgroups.scan(str(root)), Journal(str(journal_path)))
 
     return run
 
@@ -69,7 +75,7 @@ def test_a_real_kernel_takes_the_value_and_gives_it_back(tmp_path, journal_path)
     try:
         pod.mkdir(parents=True)
         tree, journal = cgroups.scan(str(mine)), Journal(str(journal_path))
-        assert enforcer.enforce({"a": {"cpuWeight": 500}}, tree, journal).errors == []
+        assert one_pass({"a": {"cpuWeight": 500}}, tree, journal).errors == []
         assert (pod / "cpu.shares").read_text() == "13085\n"
         assert enforcer.restore_all(tree, journal).errors == []
         assert (pod / "cpu.shares").read_text() == "1024\n"

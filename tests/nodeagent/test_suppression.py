@@ -78,7 +78,7 @@ class Node:
 
     def restart(self):
         self.suppressor = Suppressor(
-            *(str(self.folder / name) for name in ("proc", "sys", "state"))
+            *(str(self.folder / name) for name in ("proc", "sys", "state")), lambda: self.now
         )
 
     def tick(self, web, job, node=0):
@@ -197,8 +197,7 @@ def test_a_service_that_stalls_at_its_own_limit_cuts_nothing(node):
         assert node.tick(web=4, job=3.5) == {}
 
 
-def test_points_hold_the_means_and_the_throttled_time(node, monkeypatch):
-    monkeypatch.setattr("nodeagent.suppression.time.time", lambda: node.now)
+def test_points_hold_the_means_and_the_throttled_time(node):
     node.now -= 1
     for second in range(31):
         node.stall(0.05, throttled_us=second * 250_000)
