@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from itertools import islice
 from typing import IO
 
 from django.db import connection, transaction
@@ -13,6 +12,8 @@ from django.db.models.functions import Cast
 
 from console.backups import schema
 from console.backups.archive import BackupError, Header, Rows, Writer
+from console.batches import batches
+from console.schema import applied_migrations, unknown_migrations
 
 _ROWS_A_FRAME = 200
 # These speak of running processes, or would bring back a login that has since been ended.
@@ -32,10 +33,10 @@ def dump(file: IO[bytes], *, with_history: bool = True) -> int:
     left_out = _NEVER if with_history else _NEVER + _HISTORY
     count = 0
     with _snapshot():
-        migrations = schema.applied_migrations()
+        migrations = applied_migrations()
         if not migrations:
             raise BackupError("the database holds no Loadline installation: check DATABASE_URL")
-        if unknown := schema.unknown_migrations(migrations):
+        if unknown := unknown_migrations(migrations):
             raise BackupError(
                 f"the database has the migration {unknown[0]} of a newer Loadline: "
                 "take the backup with that version"
@@ -83,5 +84,5 @@ def _frames(model: type[Model]) -> Iterator[Rows]:
         for field in fields.values()
     ]
     found = model._base_manager.order_by().values_list(*values).iterator(_ROWS_A_FRAME)
-    while rows := list(islice(found, _ROWS_A_FRAME)):
+    for rows in batches(found, _ROWS_A_FRAME):
         yield Rows(model._meta.db_table, list(fields), rows)

@@ -18,6 +18,7 @@ from console.backups.archive import BadArchiveError, Header, Reader, Rows
 from console.backups.target import emptied_database
 from console.descheduling.models import Migration
 from console.policies.models import PolicyState
+from console.schema import unknown_migrations
 from console.usage.models import NodeState, NodeSummary
 
 _ACTOR = Actor("command line", "admin")
@@ -70,7 +71,7 @@ def describe(header: Header) -> str:
 
 def _open(file: IO[bytes]) -> Reader:
     reader = Reader(file)
-    if unknown := schema.unknown_migrations(reader.header.migrations):
+    if unknown := unknown_migrations(reader.header.migrations):
         raise BadArchiveError(
             f"is from a newer Loadline ({reader.header.version}, with the migration {unknown[0]}): "
             "restore it with that version or a later one"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from django.db import connection, transaction
 
-from console.backups import schema
 from console.backups.archive import BackupError
 from console.backups.dumping import lift_time_limits
 from console.monitoring.schedulers import running_schedulers
+from console.schema import applied_migrations
 
 _STOP_FIRST = "stop every `loadline up` first"
 _SAY_REPLACE = "take a backup of it, then add --replace"
@@ -29,7 +29,7 @@ def emptied_database(*, replace: bool, ignore_connections: bool) -> AbstractCont
 
 def _check_contents(replace: bool) -> None:
     tables = connection.introspection.table_names()
-    if tables and not schema.applied_migrations():
+    if tables and not applied_migrations():
         raise BackupError(
             f"the database holds tables that are not Loadline's, such as {tables[0]}: "
             "restore into an empty one"
@@ -55,7 +55,7 @@ def _emptied_postgres(replace: bool, ignore_connections: bool) -> Iterator[None]
                 "if they are a pooler's or a monitor's, add --ignore-connections"
             )
         _check_contents(replace)
-        if migrations := schema.applied_migrations():
+        if migrations := applied_migrations():
             if others and running_schedulers().exists():
                 raise BackupError(f"a scheduler is running on the database: {_STOP_FIRST}")
             # By the database's own list of apps, which a newer version may have added to.

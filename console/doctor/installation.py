@@ -8,15 +8,13 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
-from console import environment
-from console.backups import schema
+from console import environment, schema
 from console.celery import app
 from console.doctor.findings import Finding, about, clock_finding
 from console.monitoring.models import Totals
 from console.monitoring.schedulers import running_schedulers
 from console.runtime.clock import skew_seconds
 from console.runtime.status import scheduler_status
-from console.schema import unreadable_migrations
 from console.sources.models import SourceFailure
 from console.usage.models import DAY
 from console.webhook.status import webhook_status
@@ -54,7 +52,7 @@ def check_database() -> Iterator[Finding]:
 
 def check_migrations() -> Iterator[Finding]:
     applied = schema.applied_migrations()
-    if unknown := unreadable_migrations():
+    if unknown := schema.unreadable_migrations():
         fix = "Run that version, or restore a backup from before the upgrade."
         yield about("migrations", "failure", "Migrations of a newer Loadline", unknown, fix)
     elif due := sorted(".".join(key) for key in schema.known_migrations() - set(applied)):

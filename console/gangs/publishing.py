@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from django.db import transaction
 
+from console.batches import batches
 from console.gangs.models import Gang
 from console.runtime.cluster_api import ApiError, ClusterApi, Raw
 from scheduling.gangs.status import Status, statuses
@@ -58,8 +59,8 @@ def _store(found: Sequence[Status]) -> None:
     outdated += [row.pk for row in stored.values()]
     if outdated or fresh:
         with transaction.atomic():
-            for start in range(0, len(outdated), _BATCH):
-                Gang.objects.filter(pk__in=outdated[start : start + _BATCH]).delete()
+            for keys in batches(outdated, _BATCH):
+                Gang.objects.filter(pk__in=keys).delete()
             Gang.objects.bulk_create(fresh, batch_size=_BATCH)
 
 

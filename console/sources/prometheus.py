@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from console.batches import batches
 from console.runtime.cluster_api import ClusterApi
 from console.sources.prometheus_client import PrometheusClient, PrometheusError, Series
 from console.sources.readings import (
@@ -62,11 +63,11 @@ class Prometheus:
         current = [each for each in targets if now - each.since <= _BACKFILL_FROM_SECONDS]
         behind = [each for each in targets if now - each.since > _BACKFILL_FROM_SECONDS]
         pod_errors: list[PrometheusError] = []
-        for first in range(0, len(current), _NODES_PER_QUERY):
-            yield from self._read_batch(current[first : first + _NODES_PER_QUERY], now, pod_errors)
+        for batch in batches(current, _NODES_PER_QUERY):
+            yield from self._read_batch(batch, now, pod_errors)
         deadline = time.monotonic() + _BACKFILL_BUDGET_SECONDS
-        for first in range(0, len(behind), _NODES_PER_BACKFILL):
-            yield from self._read_batch(behind[first:][:_NODES_PER_BACKFILL], now, pod_errors)
+        for batch in batches(behind, _NODES_PER_BACKFILL):
+            yield from self._read_batch(batch, now, pod_errors)
             if time.monotonic() > deadline:
                 break
         if pod_errors:

@@ -10,6 +10,7 @@ import pytest
 
 from console.demo.objects import CROWDED_NODE, HOT_NODE, STALE_NODE
 from tests.support.browser import log_in
+from tests.support.demo import has_its_week
 from tests.support.installation import Installation, eventually
 from tests.support.programs import free_port
 
@@ -54,12 +55,7 @@ def test_the_wheel_has_the_agent(installed_scripts, tmp_path):
 
 
 def test_a_week_of_history_arrives(demo):
-    def is_filled():
-        reply = demo.api("GET", "nodes/node-24/utilization/?window=7d&zone=1")
-        series = reply.json["series"] if reply.status == 200 else []
-        return series and all(point["cpu"] for point in series[1:-1])
-
-    eventually(is_filled, 120)
+    eventually(lambda: has_its_week(demo), 120)
     nodes = demo.api("GET", "nodes/").json
     assert nodes["count"] == 24
     assert [node["name"] for node in nodes["results"] if node["stale"]] == [STALE_NODE]
