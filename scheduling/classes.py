@@ -15,7 +15,7 @@ BAND_PRIORITIES = {
     "batch": range(5000, 6000),
     "free": range(3000, 4000),
 }
-BAND_LABEL = "loadline.dev/priority-band"
+_BAND_LABEL = "loadline.dev/priority-band"
 _KOORDINATOR_BAND_LABEL = "koordinator.sh/priority-class"
 _KOORDINATOR_SUB_PRIORITY_LABEL = "koordinator.sh/priority"
 _CLASS_RANKS = {"BE": 0, "LS": 1, None: 1, "LSR": 2, "LSE": 3}
@@ -76,7 +76,7 @@ def importance(standing: Standing, pod: Classifiable) -> tuple[int, ...]:
 
 
 def _band(pod: Classifiable, policy: QoSPolicy | None, is_batch: bool) -> str:
-    label = pod.labels.get(BAND_LABEL) or pod.labels.get(_KOORDINATOR_BAND_LABEL, "")
+    label = pod.labels.get(_BAND_LABEL) or pod.labels.get(_KOORDINATOR_BAND_LABEL, "")
     if (labelled := label.removeprefix("koord-")) in BANDS:
         return labelled
     if policy and policy.band:

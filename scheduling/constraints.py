@@ -90,7 +90,7 @@ class NodeRules(NamedTuple):
 
 ANY_NODE = NodeRules()
 # No label has an empty key, so this stands for the absent selector, which matches nothing.
-NO_POD = LabelSelector((Requirement("", "Exists"),))
+_NO_POD = LabelSelector((Requirement("", "Exists"),))
 
 
 class PodTerm(NamedTuple):
@@ -157,7 +157,7 @@ class Spread(NamedTuple):
 
 def _pod_selector(rule: Raw, labels: Mapping[str, str]) -> LabelSelector:
     if rule.get("labelSelector") is None:
-        return NO_POD
+        return _NO_POD
     requirements = LabelSelector.parse(rule["labelSelector"]).requirements
     # The API server merges these keys into the selector, but older ones and files do not.
     for operator, field in (("In", "matchLabelKeys"), ("NotIn", "mismatchLabelKeys")):

@@ -9,6 +9,7 @@ import numpy as np
 from scheduling.extender_config import ExtenderConfig, parse_extenders
 from scheduling.extender_wire import ExtenderError, field_of, node_json, pod_json
 from scheduling.framework import (
+    EXTENDER_STAGE,
     MAX_SCORE,
     Binding,
     ClusterWriter,
@@ -67,7 +68,7 @@ def _no_transport(config: ExtenderConfig, verb: str, body: Mapping[str, Any]) ->
 class Extender(Plugin):
     """Asks an HTTP service to filter, score, review victims or bind."""
 
-    filter_stage = 1
+    filter_stage = EXTENDER_STAGE
 
     def __init__(self, number: int, config: ExtenderConfig, transport: Transport) -> None:
         self.name = f"Extender {number} ({config.address})"  # type: ignore[misc]

@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scheduling.columns import Mask
-from scheduling.framework import Cycle, Deny, Plugin, Refusal
+from scheduling.framework import (
+    EXTENDER_STAGE,
+    LOAD_STAGE,
+    RULE_STAGE,
+    Cycle,
+    Deny,
+    Plugin,
+    Refusal,
+)
 from scheduling.trial import Trials
 
 
@@ -72,9 +80,9 @@ def run_filters(cycle: Cycle) -> Verdict:
         _narrow(cycle, verdict, narrowings)
     if cycle.cluster.nominations:
         _leave_room_for_nominees(cycle, verdict)
-    run_stages(cycle, verdict, 0, 1)
+    run_stages(cycle, verdict, RULE_STAGE, EXTENDER_STAGE)
     if not (_take_nominated_node(cycle) or (cycle.holds and _take_held_room(cycle))):
-        run_stages(cycle, verdict, 2)
+        run_stages(cycle, verdict, LOAD_STAGE)
     return verdict
 
 

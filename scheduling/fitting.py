@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from scheduling.filtering import Verdict, run_filters
-from scheduling.framework import Cycle, Remedy
+from scheduling.framework import LOAD_STAGE, Cycle, Remedy
 from scheduling.pod import Pod, parse_pod
 from scheduling.profile import DEFAULT_SCHEDULER_NAME
 from scheduling.scheduler import Scheduler
@@ -15,7 +15,6 @@ __all__ = ["MOST_PODS", "Fit", "try_fitting"]
 
 MOST_PODS = 500
 _QUOTA_PLUGINS = ("TenantQuota", "CapacityScheduling")
-_LOAD_STAGE = 2
 
 
 @dataclass(slots=True)
@@ -43,7 +42,7 @@ def try_fitting(
     profile, cluster = scheduler.profile_of(model), scheduler.cluster
     if profile is None:
         return Fit(limit="rule", message=f"No profile is named {DEFAULT_SCHEDULER_NAME}.")
-    if any(each.filter_stage == 1 for each in (*profile.at["filter"], *profile.at["score"])):
+    if profile.has_extenders:
         return Fit(limit="extender", message="The profile's extender only judges real pods.")
     if not cluster.nodes:
         return Fit(limit="room", message="The cluster has no nodes.")
@@ -107,6 +106,6 @@ def _limit(verdict: Verdict) -> str:
     plugins = [plugin for plugin, _ in verdict.refusals]
     if any(each.name in _QUOTA_PLUGINS for each in plugins):
         return "ceiling"
-    if any(each.filter_stage == _LOAD_STAGE for each in plugins):
+    if any(each.filter_stage == LOAD_STAGE for each in plugins):
         return "load"
     return "room" if any(isinstance(each, RoomFilter) for each in plugins) else "rule"

@@ -2,6 +2,9 @@
 
 A plugin is a subclass of `Plugin` that overrides the extension points it needs. Each call
 handles all nodes at once, as columns of `cycle.nodes`.
+
+Later releases keep the names in `__all__`, and those of their members that docs/plugins.md lists.
+Other members serve the built-in plugins, and may change.
 """
 
 from collections.abc import Hashable, Iterable, Mapping
@@ -14,6 +17,7 @@ from scheduling.changes import Change
 from scheduling.classes import Standing, classify
 from scheduling.cluster import Cluster
 from scheduling.columns import Floats, Mask, Rows
+from scheduling.node import Node
 from scheduling.node_table import NodeTable
 from scheduling.pod import Pod
 
@@ -24,11 +28,14 @@ __all__ = [
     "MAX_SCORE",
     "Binding",
     "Change",
+    "Cluster",
     "ClusterWriter",
     "Cycle",
     "Deny",
     "Floats",
     "Mask",
+    "Node",
+    "NodeTable",
     "NotReady",
     "Plugin",
     "Pod",
@@ -37,11 +44,14 @@ __all__ = [
     "Rows",
     "Victims",
     "Wait",
+    "WaitingPods",
     "scale_to_highest",
     "scale_to_range",
 ]
 
 MAX_SCORE = 100
+# A filter of a later stage chooses among the nodes that those before it have left.
+RULE_STAGE, EXTENDER_STAGE, LOAD_STAGE = range(3)
 
 
 class Refusal(NamedTuple):
@@ -175,8 +185,7 @@ class Plugin:
     name: ClassVar[str]
     # The changes after which a pod that this plugin turned down is tried again.
     wakes_on: ClassVar[Change] = Change.ANY
-    # Filters of stage 1 (extenders) and 2 (load) choose among the nodes left by those before.
-    filter_stage: ClassVar[int] = 0
+    filter_stage: ClassVar[int] = RULE_STAGE
     default_weight: ClassVar[int] = 1
     # Arguments that its namesake elsewhere takes and it does not, each with what to do instead.
     refused_arguments: ClassVar[Mapping[str, str]] = {}

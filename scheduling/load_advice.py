@@ -120,8 +120,6 @@ class LoadAdvice:
         cluster.load.refresh()
         row_of = cluster.nodes.row_of
         rows = [row_of.get(name, -1) for name in node_names]
-        offered = ~cluster.nodes.everywhere()
-        offered[[row for row in rows if row >= 0]] = True
         cycle = Cycle(
             pod=pod,
             cluster=cluster,
@@ -129,13 +127,13 @@ class LoadAdvice:
             now=now,
             rng=self._rng,
             waiting=WaitingRoom(),
-            feasible=offered,
+            feasible=cluster.nodes.only([row for row in rows if row >= 0]),
         )
         return cycle, rows
 
     def _presume(self, pod: Pod, node_name: str, now: float) -> None:
         if pod.uid not in self.cluster.placed:
-            self._presumed[pod.uid] = pod._replace(node_name=node_name, bound_at=now, raw=None)
+            self._presumed[pod.uid] = pod.on(node_name, now)
             self._place(self._presumed[pod.uid])
 
     def _place(self, pod: Pod) -> None:

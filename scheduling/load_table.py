@@ -1,8 +1,7 @@
 """Each node's load and the threshold that governs it, as columns."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from scheduling.history.series import Samples
 from scheduling.history.table import HistoryTable
 from scheduling.history.tenancy import Tenancy, tenancy_of
 from scheduling.load import NodeLoad, Usage
+from scheduling.load_reading import NO_USAGE, Reading, level_by_pods, raised, sampled, with_pods
 from scheduling.node_table import NodeTable
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet, Threshold
@@ -20,40 +20,8 @@ from scheduling.policy import PolicySet, Threshold
 __all__ = ["LOAD_RESOURCES", "LoadTable"]
 
 LOAD_RESOURCES = ("cpu", "memory")
-# A long window's percentile hardly notices a new pod: 1% of 18 h is 11 minutes. For this long
-# after an arrival, the node's present level counts when it is the higher figure.
-_ARRIVAL_SECONDS = 900
-# The API gives binding times in whole seconds.
-_BIND_TIME_STEP_SECONDS = 1
-_NO_USAGE = Usage(0, 0)
 # Where a threshold sets no limit, these percents of a node weigh CPU against memory.
 _USUAL_PERCENTS = {"cpu": 55, "memory": 85}
-
-
-class Level(NamedTuple):
-    """How one figure of a node's load came about."""
-
-    # The threshold's aggregate.
-    aggregate: Usage
-    # The aggregate, or the present level where that is higher just after an arrival.
-    measured: Usage
-    # What the pods that the samples do not show yet are expected to add.
-    unseen: Usage = _NO_USAGE
-
-
-class Reading(NamedTuple):
-    """The levels are None where the window holds no sample."""
-
-    threshold: Threshold
-    load: NodeLoad | None
-    whole: Level | None = None
-    # The node without its batch pods, which give way to all others.
-    services: Level | None = None
-    # Whether the aggregates come from the history of the pods now on the node.
-    is_by_pods: bool = False
-
-    def level(self, *, with_batch: bool) -> Level | None:
-        return self.whole if with_batch else self.services
 
 
 class LoadTable:
@@ -119,7 +87,7 @@ class LoadTable:
 
     def estimates(self, pod: Pod) -> tuple[Usage, ...]:
         """What the pod is expected to use under each threshold in force."""
-        return tuple([self.expected(pod, each) for each in self._thresholds] or [_NO_USAGE])
+        return tuple([self.expected(pod, each) for each in self._thresholds] or [NO_USAGE])
 
     def by_node(self, estimates: tuple[Usage, ...]) -> tuple[Floats | float, Floats | float]:
         """Those estimates as cpu and memory: one figure, or a column where thresholds differ."""
@@ -170,7 +138,7 @@ class LoadTable:
                 if earlier.threshold.judge_by == "pods":
                     self._outdated.add(name)
                     continue
-                reading = _with_pods(earlier, pods, self._is_batch, self.history)
+                reading = with_pods(earlier, pods, self._is_batch, self.history)
                 fell |= self._store(name, self._nodes.row_of[name], reading)
         # Not `pop`, which walks the whole table of a set that once held every node.
         outdated, self._outdated = self._outdated, set()
@@ -186,13 +154,13 @@ class LoadTable:
     def _refresh_row(self, name: str, row: int) -> bool:
         threshold = self._governing.get(name) or self._govern(name, row)
         pods = self._pods_by_node.get(name, {}).values()
-        reading = _start(threshold, self._loads.get(name))
+        reading = sampled(threshold, self._loads.get(name))
         if reading.whole and reading.services and (held := self._held.get(name)):
             whole, services = (
-                _raised(each, held, None) for each in (reading.whole, reading.services)
+                raised(each, held, None) for each in (reading.whole, reading.services)
             )
             reading = reading._replace(whole=whole, services=services)
-        reading = _with_pods(reading, pods, self._is_batch, self.history)
+        reading = with_pods(reading, pods, self._is_batch, self.history)
         if threshold.judge_by == "pods":
             reading = self._by_pods(name, reading)
         return self._store(name, row, reading)
@@ -246,8 +214,8 @@ class LoadTable:
         return Reading(
             threshold,
             load,
-            _level_by_pods(past, load.recent, whole.unseen),
-            _level_by_pods(service_past, load.service_recent or load.recent, services.unseen),
+            level_by_pods(past, load.recent, whole.unseen),
+            level_by_pods(service_past, load.service_recent or load.recent, services.unseen),
             is_by_pods=True,
         )
 
@@ -295,57 +263,3 @@ class LoadTable:
 
 def limit_percents(threshold: Threshold) -> dict[str, float | None]:
     return {"cpu": threshold.cpu_percent, "memory": threshold.memory_percent}
-
-
-def _start(threshold: Threshold, load: NodeLoad | None) -> Reading:
-    """A reading of the samples alone."""
-    aggregate = load.aggregates.get(threshold.aggregation) if load else None
-    if load is None or aggregate is None:
-        return Reading(threshold, load)
-    services = load.service_aggregates.get(threshold.aggregation, aggregate)
-    return Reading(threshold, load, Level(aggregate, aggregate), Level(services, services))
-
-
-def _level_by_pods(past: Usage, recent: Usage | None, unseen: Usage) -> Level:
-    """History covers the pods just bound too, so they add only what the present level lacks."""
-    present = recent or _NO_USAGE
-    measured = Usage(*map(max, past, present))
-    beyond = (
-        max(now + new - top, 0) for now, new, top in zip(present, unseen, measured, strict=True)
-    )
-    return Level(past, measured, Usage(*beyond))
-
-
-def _with_pods(
-    reading: Reading, pods: Iterable[Pod], is_batch: Callable[[Pod], bool], history: HistoryTable
-) -> Reading:
-    """Add what the samples miss of these pods."""
-    threshold, load, whole, services, _ = reading
-    if not (load and whole and services):
-        return reading
-    for pod in pods:
-        age_seconds = load.sampled_at - (pod.bound_at or 0)
-        # A pod that the kubelet is still starting uses nothing yet, but is about to.
-        starting = pod.phase == "Pending" and pod.started_at is not None
-        if age_seconds < _BIND_TIME_STEP_SECONDS or starting:
-            expected = estimate(pod, threshold, history)
-            seen = load.pods.get(pod.uid, _NO_USAGE)
-            missed = Usage(max(expected[0] - seen[0], 0), max(expected[1] - seen[1], 0))
-            # The part that was taken off its estimate shows only in the present level.
-            is_measured = pod.uid in load.pods
-        elif age_seconds < _ARRIVAL_SECONDS:
-            missed, is_measured = _NO_USAGE, True
-        else:
-            continue
-        whole = _raised(whole, missed, load.recent if is_measured else None)
-        if not is_batch(pod):
-            recent = load.service_recent or load.recent
-            services = _raised(services, missed, recent if is_measured else None)
-    return Reading(threshold, load, whole, services)
-
-
-def _raised(level: Level, missed: Usage, recent: Usage | None) -> Level:
-    aggregate, measured, unseen = level
-    if recent:
-        measured = Usage(*map(max, aggregate, recent))
-    return Level(aggregate, measured, Usage(unseen[0] + missed[0], unseen[1] + missed[1]))

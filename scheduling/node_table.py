@@ -185,14 +185,14 @@ class NodeTable:
     def holder_count(self, image: str) -> int:
         return len(self._image_holders.get(image, ()))
 
-    def only(self, rows: Iterable[int]) -> Mask:
+    def only(self, rows: Indexes | list[int]) -> Mask:
         mask = np.zeros(len(self), bool)
-        mask[list(rows)] = True
+        mask[rows] = True
         return mask
 
     def named(self, names: Iterable[str]) -> Mask:
         """The nodes of these names; one that is not in the table is passed over."""
-        return self.only(self.row_of[name] for name in names if name in self.row_of)
+        return self.only([self.row_of[name] for name in names if name in self.row_of])
 
     def labelled(self, requirements: Iterable[Requirement]) -> Mask:
         """The nodes whose labels meet every requirement."""

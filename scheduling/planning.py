@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scheduling.decision import Decision
 from scheduling.framework import Cycle
 from scheduling.kinds import KINDS
-from scheduling.plugins import profiles_of
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.profile import DEFAULT_SCHEDULER_NAME
+from scheduling.profiles.assembly import profiles_of
 from scheduling.raw import Raw, checked
 from scheduling.scheduler import Scheduler
 

@@ -23,7 +23,7 @@ from scheduling.volumes import Volumes, parse_volumes
 
 __all__ = ["Owner", "Pod"]
 
-SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+_SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 _FINAL_PHASES = ("Succeeded", "Failed")
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 # A CronJob names each Job after itself and the scheduled minute since 1970.
@@ -104,8 +104,15 @@ class Pod(NamedTuple):
         return self.owner is not None and self.owner.kind == "DaemonSet"
 
     @property
+    def goes_with_node(self) -> bool:
+        """A DaemonSet's or a static pod, which needs no other place when its node is removed."""
+        return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
+
+    @property
     def is_system_critical(self) -> bool:
-        return self.priority >= SYSTEM_CRITICAL_PRIORITY or self.priority_class in _CRITICAL_CLASSES
+        return (
+            self.priority >= _SYSTEM_CRITICAL_PRIORITY or self.priority_class in _CRITICAL_CLASSES
+        )
 
 
 def pod_uid(raw: Raw) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from scheduling.framework import Plugin
+from scheduling.framework import EXTENDER_STAGE, Plugin
 from scheduling.policy.kinds import DEFAULT_SCHEDULER_NAME, SchedulerProfile
 
-__all__ = ["DEFAULT_SCHEDULER_NAME", "EXTENSION_POINTS", "Profile", "implements"]
+__all__ = ["DEFAULT_SCHEDULER_NAME", "Profile", "implements"]
 
-EXTENSION_POINTS = (
+_EXTENSION_POINTS = (
     "pre_enqueue",
     "queue_sort",
     "pre_filter",
@@ -40,11 +40,17 @@ class Profile:
     # None for the built-in profile.
     document: SchedulerProfile | None = None
 
+    @property
+    def has_extenders(self) -> bool:
+        """Such a profile cannot place a pod on trial: an extender would take it for a real one."""
+        plugins = (*self.at["filter"], *self.at["score"])
+        return any(each.filter_stage == EXTENDER_STAGE for each in plugins)
+
     @classmethod
     def of(cls, scheduler_name: str, weighted: Sequence[tuple[Plugin, int]]) -> "Profile":
         """Enable each plugin at every point that it implements, with this score weight."""
         at = {
             point: [plugin for plugin, _ in weighted if implements(type(plugin), point)]
-            for point in (*EXTENSION_POINTS, "figures")
+            for point in (*_EXTENSION_POINTS, "figures")
         }
         return cls(scheduler_name, at, {plugin.name: weight for plugin, weight in weighted})

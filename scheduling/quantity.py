@@ -37,7 +37,7 @@ def parse_amount(resource: str, text: str | float) -> int:
     return min(amount, _MAX_AMOUNT)
 
 
-def format_amount(resource: str, amount: int) -> str:
+def exact_quantity(resource: str, amount: int) -> str:
     """A quantity that `parse_amount` reads back exactly."""
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)

@@ -131,12 +131,12 @@ class SchedulingQueue:
 
     def activate(self, entry: Entry) -> None:
         self.entries[entry.pod.uid] = entry
-        self._take_out(entry)
+        self.take_out(entry)
         self._active.push(entry)
 
     def remove(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
-            self._take_out(entry)
+            self.take_out(entry)
 
     def has_due(self, now: float) -> bool:
         return self._next(now) is not None
@@ -144,12 +144,8 @@ class SchedulingQueue:
     def pop(self, now: float) -> Entry | None:
         entry = self._next(now)
         if entry:
-            self._take_out(entry)
+            self.take_out(entry)
         return entry
-
-    def take(self, entry: Entry) -> None:
-        """As `pop`, for a pod that is placed out of its turn."""
-        self._take_out(entry)
 
     def park(self, entry: Entry, wakes_on: Change, now: float, retry_at: float = math.inf) -> None:
         self._count_failure(entry, now)
@@ -166,7 +162,7 @@ class SchedulingQueue:
     def wake(self, change: Change) -> None:
         for wakes_on in [each for each in self._parked if each & change]:
             for entry in self._parked.pop(wakes_on).values():
-                self._take_out(entry)
+                self.take_out(entry)
                 self._timers.push(entry.backoff_ends_at, entry)
                 self._when_idle.push(entry.failed_at + _IDLE_BACKOFF_SECONDS, entry)
 
@@ -180,11 +176,12 @@ class SchedulingQueue:
         return self._active.first(now)
 
     def _count_failure(self, entry: Entry, now: float) -> None:
-        self._take_out(entry)
+        self.take_out(entry)
         entry.failures += 1
         entry.failed_at = now
 
-    def _take_out(self, entry: Entry) -> None:
+    def take_out(self, entry: Entry) -> None:
+        """It stays among `entries`, but has no turn until it is queued again."""
         entry.ticket = next(self._tickets)
         if entry.wakes_on is not None:
             discard(self._parked, entry.wakes_on, entry.pod.uid)

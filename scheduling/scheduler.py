@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 import numpy as np
 
-from scheduling import plugins
 from scheduling.attempts import Attempts, Inspector
 from scheduling.changes import Change
 from scheduling.cluster import Cluster
@@ -25,6 +24,7 @@ from scheduling.numa.topology import Topology
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.profile import Profile
+from scheduling.profiles import assembly
 from scheduling.queue import Entry, SchedulingQueue
 from scheduling.raw import Raw, checked
 from scheduling.waiting import WaitingRoom
@@ -45,7 +45,9 @@ class Scheduler:
         """Fixed `profiles` replace those of the policies. `inspect` sees every cycle's result."""
         self.cluster = Cluster(policies)
         self.queue = SchedulingQueue(self.cluster.quotas.share_of)
-        self._profiles_of = (lambda _: profiles) if profiles else profiles_of or plugins.profiles_of
+        self._profiles_of = (
+            (lambda _: profiles) if profiles else profiles_of or assembly.profiles_of
+        )
         self._attempts = Attempts(self.cluster, self.queue, seed, inspect)
         self._waiting, self._reserved = self._attempts.waiting, self._attempts.reserved
         # The last answer of `has_work`, for those who must not stir the queue.

@@ -94,7 +94,7 @@ class _Trial:
     def empty(self, row: int) -> str | None:
         """Move the node's pods away for the rest of the trial, or say why it must stay."""
         name = self._cluster.nodes.nodes[row].name
-        pods = [pod for pod in self._cluster.pods_on(name) if _needs_a_place(pod)]
+        pods = [p for p in self._cluster.pods_on(name) if not (p.terminating or p.goes_with_node)]
         if reason := self._why_needed(row, pods):
             return reason
         self._stays[row] = False
@@ -134,7 +134,7 @@ class _Trial:
         if self._scheduler.profile_of(pod) is None:
             replacement = replacement._replace(scheduler_name=DEFAULT_SCHEDULER_NAME)
         profile = self._scheduler.profile_of(replacement)
-        if profile is None or any(each.filter_stage == 1 for each in profile.at["filter"]):
+        if profile is None or profile.has_extenders:
             return "One of its pods cannot be placed on trial."
         threshold, load = cluster.load.reading(pod.node_name)[:2]
         measured = load.pods.get(pod.uid, (0, 0)) if load else (0, 0)
@@ -157,8 +157,3 @@ class _Trial:
         self._arrivals[row] += 1
         self.moves.append(_Move(pod, row, usage))
         return None
-
-
-def _needs_a_place(pod: Pod) -> bool:
-    """DaemonSet and static pods go with their node."""
-    return not (pod.terminating or (pod.owner and pod.owner.kind in ("DaemonSet", "Node")))

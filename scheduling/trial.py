@@ -13,7 +13,7 @@ import numpy as np
 
 from scheduling.changes import Change
 from scheduling.columns import Mask
-from scheduling.framework import Cycle, Plugin, Refusal
+from scheduling.framework import RULE_STAGE, Cycle, Plugin, Refusal
 from scheduling.holds import HOLD
 from scheduling.pod import Pod
 
@@ -37,7 +37,9 @@ class Trials:
 
     def __init__(self, cycle: Cycle, scope: Mask) -> None:
         self.cycle = cycle
-        self.filters = [each for each in cycle.profile.at["filter"] if each.filter_stage == 0]
+        self.filters = [
+            each for each in cycle.profile.at["filter"] if each.filter_stage == RULE_STAGE
+        ]
         self.pod_readers = [
             each
             for each in self.filters

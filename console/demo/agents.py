@@ -7,7 +7,7 @@ from console.agents.activity import POINT_SECONDS
 from console.agents.exchange import answer_report
 from console.demo import kernel
 from console.demo.activity import activity_for
-from console.demo.cluster import PODS, SimulatedCluster
+from console.demo.cluster import SimulatedCluster
 from console.demo.objects import topology
 from console.demo.samples import report_for
 from console.runtime.cluster_api import Raw
@@ -63,7 +63,7 @@ class SimulatedAgent:
         return str(reply["config"]["body"])
 
     def _pods(self) -> list[Raw]:
-        return [p for p in self._cluster.items(PODS) if p["spec"].get("nodeName") == self.node_name]
+        return self._cluster.pods_on(self.node_name)
 
     def _report(self, start: int, end: int, interval: int, now: float) -> None:
         pods = self._pods()

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from console.crds.names import plural_of
-from console.demo.objects import running_status, timestamp
+from console.demo.objects import running_status
+from console.kube.wire import timestamp
 from console.runtime.cluster_api import ApiError, Page, PodEvent, PodRef, Raw, WatchEvent, pod_path
 
 PODS = "/api/v1/pods"
@@ -38,7 +39,7 @@ def _merged(target: Any, patch: Any) -> Any:
 
 
 class SimulatedCluster:
-    """A `ClusterApi`, with `put`, `remove` and `items` for the simulation's own use."""
+    """A `ClusterApi`, with `put`, `remove`, `items` and `pods_on` for the simulation's own use."""
 
     def __init__(self) -> None:
         self.closed = threading.Event()
@@ -63,6 +64,9 @@ class SimulatedCluster:
         with self._changed:
             everything = list(self._objects.values())
         return [item for item in everything if _collection_and_path(item)[0] == collection]
+
+    def pods_on(self, node_name: str) -> list[Raw]:
+        return [pod for pod in self.items(PODS) if pod["spec"].get("nodeName") == node_name]
 
     def _announce(self, change: str, item: Raw) -> Raw:
         self._version += 1

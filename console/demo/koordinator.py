@@ -1,9 +1,10 @@
 """A node that has Koordinator's agent in place of Loadline's."""
 
 from console.demo.agents import HISTORY_INTERVAL_SECONDS
-from console.demo.cluster import PODS, SimulatedCluster
-from console.demo.objects import KOORDINATOR_NODE, timestamp
+from console.demo.cluster import SimulatedCluster
+from console.demo.objects import KOORDINATOR_NODE
 from console.demo.samples import report_for
+from console.kube.wire import timestamp
 from console.runtime.cluster_api import Raw
 from console.sources.collector import store
 from console.sources.kubernetes_sources import Koordinator
@@ -11,14 +12,15 @@ from console.sources.models import NodeFeed
 
 
 def report_koordinator_history(cluster: SimulatedCluster, start: int, end: int, now: float) -> None:
-    report = report_for(KOORDINATOR_NODE, _pods(cluster), start, end, HISTORY_INTERVAL_SECONDS)
+    pods = cluster.pods_on(KOORDINATOR_NODE)
+    report = report_for(KOORDINATOR_NODE, pods, start, end, HISTORY_INTERVAL_SECONDS)
     feed, _ = NodeFeed.objects.get_or_create(pk=KOORDINATOR_NODE)
     feed.source = Koordinator.name
     store(feed, report | {"zones": None}, now)
 
 
 def publish_node_metric(cluster: SimulatedCluster, now: float) -> None:
-    pods = _pods(cluster)
+    pods = cluster.pods_on(KOORDINATOR_NODE)
     report = report_for(KOORDINATOR_NODE, pods, int(now), int(now) + 1, 1)
     status = {
         "updateTime": timestamp(now),
@@ -31,10 +33,6 @@ def publish_node_metric(cluster: SimulatedCluster, now: float) -> None:
     }
     kind = {"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeMetric"}
     cluster.put({**kind, "metadata": {"name": KOORDINATOR_NODE}, "status": status})
-
-
-def _pods(cluster: SimulatedCluster) -> list[Raw]:
-    return [pod for pod in cluster.items(PODS) if pod["spec"].get("nodeName") == KOORDINATOR_NODE]
 
 
 def _usage(samples: Raw) -> Raw:

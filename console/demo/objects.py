@@ -1,11 +1,12 @@
 """The simulated cluster's machines, and its objects as the Kubernetes API would give them."""
 
 import uuid
-from datetime import UTC, datetime
+from datetime import datetime
 
 from console.crds.definitions import definitions
 from console.crds.names import API_VERSION
 from console.demo.workloads import BY_NAME, GIB, Workload, stable_hash
+from console.kube.wire import timestamp
 from console.runtime.cluster_api import Raw
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY
 
@@ -31,10 +32,6 @@ def pool_of(node_name: str) -> str:
 
 def workload_of(pod: Raw) -> Workload:
     return BY_NAME[pod["metadata"]["labels"]["app"]]
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def bound_at(pod: Raw) -> float:

@@ -7,47 +7,45 @@ leader holds placements that may never have been bound.
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from console.extenders.transport import HttpTransport
 from console.monitoring import counters
 from console.runtime.binder import Binder
 from console.runtime.cluster_api import ClusterApi, Guard, PodRef
-from console.runtime.controllers import Controller, registered_controllers
 from console.runtime.crew import Crew
 from console.runtime.decision_log import DecisionLog
 from console.runtime.elections import ApiMaker
 from console.runtime.feeds import Feeds
 from console.runtime.fence import Fence
-from console.runtime.informer import Informer
 from console.runtime.inventory import Inventory
 from console.runtime.mailbox import CoreCall, Mailbox
 from console.runtime.notices import Notices
 from console.runtime.preemption import Preemptor
 from console.runtime.rivals import Rivals
 from console.runtime.stewardship import Stewardship
+from console.runtime.watches import Watches
 from scheduling.decision import Decision
-from scheduling.kinds import WATCHED
-from scheduling.plugins import profiles_of
 from scheduling.policy import PolicySet
+from scheduling.profiles.assembly import profiles_of
 from scheduling.scheduler import Scheduler
 
 T = TypeVar("T")
 
 _IDLE_SECONDS = 0.1
 _WAIT_FOR_BINDERS_SECONDS = 0.01
-_POLL_SECONDS = 1.0
 _WRITE_SECONDS = 0.25
 # Most pods of a backlog are then written once, bound, and not first as pending.
 _COLLECT_IN_BACKLOG_SECONDS = 2.0
 _TIDY_STANDBY_SECONDS = 5.0
 _CONTROLLER_TIMEOUT_SECONDS = 60
+_NOT_CURRENT = "the scheduler's picture of the cluster is no longer current"
 
 
 class Term:
     def __init__(self, make_api: ApiMaker, fence: Fence) -> None:
         self.fence = fence
-        guard = Guard(fence.is_leading, self._objection_to_binding, fence.objection_to_evicting)
+        guard = Guard(fence.is_leading, self._objection_to_binding, self._objection_to_evicting)
         api = self._api = make_api(guard)
         self._readers = Crew()
         self._writers = Crew()
@@ -59,16 +57,10 @@ class Term:
         self._scheduler.cluster.offers.is_live = True
         self.mailbox = Mailbox(self._readers.stopping)
         self._rivals = Rivals()
-        upserts = {"Pod": self._rivals.upsert}
-        self._informers = [
-            Informer(
-                kind, path, api, self.mailbox, self._readers, upserts.get(kind, Scheduler.upsert)
-            )
-            for kind, path in WATCHED.items()
-        ]
-        # The spell of leading in which those informers were started.
-        self._informed_spell = fence.spell()
         self._feeds = Feeds(self.mailbox)
+        self._watches = Watches(api, self.mailbox, self._readers, self._feeds, self._rivals)
+        # The spell of leading in which the watches were started, or last renewed.
+        self._informed_spell = fence.spell()
         self._binder = Binder(self._scheduler, api, self.mailbox, self._conclude)
         self._preemptor = Preemptor(api, self.mailbox, self._conclude)
         self._notices = Notices(api)
@@ -81,12 +73,9 @@ class Term:
     def start(self) -> None:
         self._binder.start()
         self._readers.start("scheduling", self._run_core)
-        for informer in self._informers:
-            self._readers.start(informer.name, informer.run)
+        self._watches.start()
         self._feeds.start(self._readers)
         self._stewards.start(self._readers)
-        for controller in registered_controllers():
-            self._readers.start(controller.name, partial(self._run_controller, controller))
         preempt = partial(self._preemptor.write, self.is_scheduling)
         self._readers.repeat("preempting", _IDLE_SECONDS, preempt)
         write_events = partial(self._notices.write_events, self._has_backlog)
@@ -119,10 +108,6 @@ class Term:
         """While a watch is down, others' pods may be taking room unseen, so nothing is placed."""
         return self._is_informed() and self._stewards.allows_scheduling()
 
-    def is_ready_to_lead(self) -> bool:
-        """Whether this standby has all that it needs, even if the database goes away."""
-        return self._feeds.has_read and self._is_current() and self._stewards.has_rehearsed()
-
     @property
     def api(self) -> ClusterApi:
         return self._api
@@ -139,20 +124,14 @@ class Term:
 
     def watches(self) -> dict[str, bool]:
         """By kind, whether its watch lets scheduling go on."""
-        unused = self._feeds.unused_kinds
-        pairs = zip(WATCHED, self._informers, strict=True)
-        return {kind: informer.allows_scheduling(unused) for kind, informer in pairs}
+        return self._watches.by_kind()
 
     def problem(self) -> str:
-        is_ready = self.is_scheduling() if self.fence.has_led else self.is_ready_to_lead()
+        is_ready = self.is_scheduling() if self.fence.has_led else self._is_ready_to_lead()
         starting = "" if is_ready else "Reading the cluster, policies and loads."
-        unused = self._feeds.unused_kinds
-        problems = [self._readers.problem(), self._writers.problem()]
-        problems += [informer.problem() for informer in self._informers]
-        problems += [informer.hindrance(unused) for informer in self._informers]
+        problems = [self._readers.problem(), self._writers.problem(), *self._watches.problems()]
         # Last, what does not hold up scheduling.
-        problems += [starting, self._helpers.problem()]
-        problems += [informer.remark(unused) for informer in self._informers]
+        problems += [starting, self._helpers.problem(), *self._watches.remarks()]
         return next(filter(None, problems), "")
 
     def _is_informed(self) -> bool:
@@ -161,18 +140,21 @@ class Term:
             spell is not None
             and spell == self._informed_spell
             and self._feeds.has_read
-            and self._is_current()
+            and self._watches.are_current()
             and not self.has_ended
         )
 
-    def _is_current(self) -> bool:
-        unused = self._feeds.unused_kinds
-        return all(informer.allows_scheduling(unused) for informer in self._informers)
+    def _is_ready_to_lead(self) -> bool:
+        """Whether this standby has all that it needs, even if the database goes away."""
+        return (
+            self._feeds.has_read and self._watches.are_current() and self._stewards.has_rehearsed()
+        )
 
     def _objection_to_binding(self, pod: PodRef) -> str:
-        if not self._is_informed():
-            return "the scheduler's picture of the cluster is no longer current"
-        return self._rivals.objection_to_binding(pod.uid)
+        return self._rivals.objection_to_binding(pod.uid) if self._is_informed() else _NOT_CURRENT
+
+    def _objection_to_evicting(self) -> str:
+        return self.fence.objection_to_evicting() or ("" if self._is_informed() else _NOT_CURRENT)
 
     def _run_core(self) -> None:
         try:
@@ -209,7 +191,7 @@ class Term:
             pause_seconds = _COLLECT_IN_BACKLOG_SECONDS if self._has_pods_due else _WRITE_SECONDS
             if not self.fence.has_led:
                 pause_seconds = _TIDY_STANDBY_SECONDS
-            if time.monotonic() >= collected_at + pause_seconds and self._is_current():
+            if time.monotonic() >= collected_at + pause_seconds and self._watches.are_current():
                 collected_at = time.monotonic()
                 if self.fence.has_led:
                     self._inventory.collect(scheduler.cluster, time.time())
@@ -222,10 +204,8 @@ class Term:
         spell = self.fence.spell()
         if spell is not None and spell != self._informed_spell:
             # The last leader's binds, or others' during a freeze, may not have been seen yet.
-            self._informers = [informer.successor() for informer in self._informers]
+            self._watches.renew()
             self._informed_spell = spell
-            for informer in self._informers:
-                self._readers.start(informer.name, informer.run)
         elif self._is_informed():
             self._stewards.improvise_if_held_up(self._scheduler, self._feeds.is_database_away())
 
@@ -242,15 +222,3 @@ class Term:
     def _if_leading(self, write: Callable[[], None]) -> None:
         if self.fence.is_leading():
             write()
-
-    def _run_controller(self, controller: Controller[Any]) -> None:
-        def run_once() -> None:
-            self.fence.begin_round()
-            controller.act(self.ask(controller.observe), self._api)
-
-        while not self.has_ended:
-            pause_seconds = _POLL_SECONDS
-            if self.is_scheduling():
-                self._readers.attempt(controller.name, run_once)
-                pause_seconds = controller.every_seconds
-            self._readers.stopping.wait(pause_seconds)

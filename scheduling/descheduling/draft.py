@@ -97,7 +97,7 @@ class Draft:
             rule, reason = "api", self._refused[pod.uid]
         elif profile is None:
             rule, reason = "scheduler", f"Its replacement would be placed by {pod.scheduler_name}."
-        elif any(each.filter_stage == 1 for each in (*profile.at["filter"], *profile.at["score"])):
+        elif profile.has_extenders:
             rule, reason = "extender", "Its profile has an extender, which only judges real pods."
         else:
             return not (self.cluster.is_assumed(pod.uid) or pod.uid in self._steps)
@@ -120,9 +120,7 @@ class Draft:
         try:
             cycle = self.scheduler.trial_cycle(pod.on(""), self.now)
             verdict = run_filters(cycle)
-            cycle.feasible = cycle.feasible > cluster.nodes.only(
-                [cluster.nodes.row_of[pod.node_name]]
-            )
+            cycle.feasible = cycle.feasible > cluster.nodes.named([pod.node_name])
             fitting_count = np.count_nonzero(cycle.feasible)
             cycle.feasible &= cool if among is None else cool & among
             if cycle.feasible.any():

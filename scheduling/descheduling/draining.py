@@ -5,7 +5,6 @@ import numpy as np
 from scheduling.descheduling.draft import Draft, Step
 from scheduling.descheduling.heat import is_trusted
 from scheduling.load_table import LOAD_RESOURCES
-from scheduling.pod import Pod
 
 _CAUSE = "drain"
 _MOST_NODES_TRIED = 10
@@ -32,7 +31,8 @@ def drain_one_node(draft: Draft) -> None:
             or not is_trusted(draft.cluster, name, draft.now)
         ):
             continue
-        pods = sorted(filter(_leaves, draft.cluster.pods_on(name)), key=lambda pod: pod.key)
+        leaving = (pod for pod in draft.cluster.pods_on(name) if not pod.goes_with_node)
+        pods = sorted(leaving, key=lambda pod: pod.key)
         if not pods:
             continue
         if draft.is_paused(name):
@@ -57,8 +57,3 @@ def drain_one_node(draft: Draft) -> None:
             draft.submit(steps, _CAUSE, reason, figures)
             return
         draft.take_back(steps)
-
-
-def _leaves(pod: Pod) -> bool:
-    """DaemonSet and static pods go with their node."""
-    return not (pod.owner and pod.owner.kind in ("DaemonSet", "Node"))

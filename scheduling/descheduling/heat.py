@@ -1,12 +1,11 @@
 """When a node or zone has stayed over its deschedule limit."""
 
 from collections.abc import Sequence
-from itertools import groupby, pairwise
-from statistics import fmean
+from itertools import pairwise
 from typing import NamedTuple
 
 from scheduling.cluster import Cluster
-from scheduling.eviction.pressure import Span
+from scheduling.eviction.pressure import Span, lasting_excess
 from scheduling.load import Usage
 from scheduling.load_table import LOAD_RESOURCES
 from scheduling.policy import Threshold
@@ -45,29 +44,25 @@ def lasting_heat(
     threshold: Threshold,
     step_seconds: float = 60,
 ) -> Heat | None:
-    """Every step's mean must be over the limit, back from the newest span for long enough."""
     percent = limit_percent(threshold, resource)
-    if percent is None or not spans or capacity <= 0:
+    if percent is None:
         return None
     recent = spans[-32:]
     pauses = sorted(b.start - a.end for a, b in pairwise(recent))
     # A sample stands for the time until the next.
     sample_seconds = pauses[len(pauses) // 2] if pauses else 1
     longest_gap_seconds = max(step_seconds, _GAP_STEPS * min(sample_seconds, OLDEST_SECONDS / 2))
-    since = until = spans[-1].end
-    levels: list[float] = []
-    for _, grouped in groupby(reversed(spans), lambda span: (until - span.end) // step_seconds):
-        step = list(grouped)
-        level = fmean(span.value for span in step)
-        if 100 * level <= capacity * percent or since - step[0].end > longest_gap_seconds:
-            return None
-        levels.append(level)
-        since = min(since, step[-1].start)
-        if until - since + min(sample_seconds, step_seconds) >= threshold.deschedule_for_seconds:
-            # The lower figure, so that a passing spike adds no move.
-            used = min(levels[0], fmean(levels))
-            return Heat(node_name, zone, resource, used, capacity, since, until)
-    return None
+    found = lasting_excess(
+        spans,
+        capacity,
+        percent,
+        for_seconds=threshold.deschedule_for_seconds - min(sample_seconds, step_seconds),
+        step_seconds=step_seconds,
+        longest_gap_seconds=longest_gap_seconds,
+    )
+    if found is None:
+        return None
+    return Heat(node_name, zone, resource, found.value, capacity, found.start, found.end)
 
 
 def is_trusted(cluster: Cluster, node_name: str, now: float) -> bool:

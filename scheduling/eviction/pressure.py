@@ -77,22 +77,44 @@ def cpu_pressure(
     spans: Sequence[Span], allocatable: float, limit_percent: float, for_seconds: float
 ) -> Pressure | None:
     """Only if the samples have been over the limit for that long, with no long gap."""
-    if not spans or allocatable <= 0:
+    found = lasting_excess(
+        spans,
+        allocatable,
+        limit_percent,
+        # A sample stands for at least the second that it begins.
+        for_seconds=for_seconds - 1,
+        step_seconds=_CPU_STEP_SECONDS,
+        longest_gap_seconds=_LONGEST_GAP_SECONDS,
+    )
+    if found is None:
+        return None
+    return Pressure("cpu", found.value, allocatable, limit_percent, found.start, found.end)
+
+
+def lasting_excess(
+    spans: Sequence[Span],
+    capacity: float,
+    limit_percent: float,
+    *,
+    for_seconds: float,
+    step_seconds: float,
+    longest_gap_seconds: float,
+) -> Span | None:
+    """Every step's mean must be over the limit, back from the newest span for long enough."""
+    if not spans or capacity <= 0:
         return None
     since = until = spans[-1].end
     levels: list[float] = []
-    for _, grouped in groupby(reversed(spans), lambda s: (until - s.end) // _CPU_STEP_SECONDS):
+    for _, grouped in groupby(reversed(spans), lambda span: (until - span.end) // step_seconds):
         step = list(grouped)
         level = fmean(span.value for span in step)
-        if 100 * level <= allocatable * limit_percent or since - step[0].end > _LONGEST_GAP_SECONDS:
-            break
+        if 100 * level <= capacity * limit_percent or since - step[0].end > longest_gap_seconds:
+            return None
         levels.append(level)
         since = min(since, step[-1].start)
-        # A sample stands for at least the second that it begins.
-        if until + 1 - since >= for_seconds:
-            # The lower figure, so that a passing spike does not add victims.
-            used = min(levels[0], fmean(levels))
-            return Pressure("cpu", used, allocatable, limit_percent, since, until)
+        if until - since >= for_seconds:
+            # The lower figure, so that a passing spike costs no more pods.
+            return Span(since, until, min(levels[0], fmean(levels)))
     return None
 
 

@@ -84,7 +84,7 @@ class Rehearsal:
         self._cluster.load.refresh()
         with attempts.cycle_of(entry, self._now) as cycle:
             if remedy and remedy.node_name:
-                cycle.feasible = nodes.only([nodes.row_of[remedy.node_name]])
+                cycle.feasible = nodes.named([remedy.node_name])
             verdict, ranking = attempts.judge(cycle)
             if ranking is None:
                 self.wakes_on |= wakes_on(cycle, verdict)

@@ -140,7 +140,7 @@ class Start:
             permits.append((seat.decision, waits))
         for entry in self._entries:
             if entry.pod.uid in rehearsal.seats:
-                self._queue.take(entry)
+                self._queue.take_out(entry)
             else:
                 self._queue.activate(entry)
         for gang in self._needed:

@@ -13,13 +13,13 @@ from scheduling.load import Usage
 # Each takes 11 KiB.
 MAX_WORKLOADS = 20_000
 # A quarter of an hour. With less, a workload counts as having no history.
-FEWEST_SLOTS = 3
+_FEWEST_SLOTS = 3
 # Workloads with less get no row, or short jobs would use up the rows. Each takes 0.5 KiB.
 _MOST_BRIEF_WORKLOADS = 50_000
 _HOUR_SLOTS = 12
 _WEEK_HOURS = WEEK_SLOTS // _HOUR_SLOTS
 # A shape is the peak of each hour of the week, and last the peak of the past half hour.
-SHAPE_LENGTH = _WEEK_HOURS + 1
+_SHAPE_LENGTH = _WEEK_HOURS + 1
 _PRESENT_SLOTS = 6
 # Slots are kept as float16, good to three digits, which needs cores and GiB to stay in range.
 _UNITS = np.array([[1000], [2**30]], np.float32)
@@ -43,10 +43,10 @@ class HistoryTable:
     def __init__(self) -> None:
         # The rows of the workloads that have enough history.
         self.row_of: dict[WorkloadKey, int] = {}
-        # By row: CPU and memory, each of SHAPE_LENGTH, with gaps filled.
-        self.shapes = np.zeros((0, 2, SHAPE_LENGTH), np.float32)
+        # By row: CPU and memory, each of _SHAPE_LENGTH, with gaps filled.
+        self.shapes = np.zeros((0, 2, _SHAPE_LENGTH), np.float32)
         # The say of each column of a shape.
-        self.weights = np.zeros(SHAPE_LENGTH, np.float32)
+        self.weights = np.zeros(_SHAPE_LENGTH, np.float32)
         # Rises whenever any figure may have changed, and whenever `row_of` has.
         self.version = self.membership_version = 0
         self._slot: int | None = None
@@ -92,10 +92,10 @@ class HistoryTable:
         assert self._slot is not None
         first = self._first_slot()
         values = series.between(first, self._slot + 1)
-        columns = _is_sample(values, axis=0).nonzero()[1][:FEWEST_SLOTS].tolist()
+        columns = _is_sample(values, axis=0).nonzero()[1][:_FEWEST_SLOTS].tolist()
         samples = {slot: pair for slot, pair in earlier.items() if slot >= first}
         samples |= {first + column: values[:, column].tolist() for column in columns}
-        if len(samples) >= FEWEST_SLOTS:
+        if len(samples) >= _FEWEST_SLOTS:
             return False
         self._brief[key] = samples
         if len(self._brief) > _MOST_BRIEF_WORKLOADS:
@@ -161,7 +161,7 @@ class HistoryTable:
             for count in (length, WEEK_SLOTS):
                 values = self._slots[row].take(self._last_columns(count), axis=1) * _UNITS
                 values = values.compress(~np.isnan(values[0]), axis=1)
-                if values.shape[1] >= FEWEST_SLOTS:
+                if values.shape[1] >= _FEWEST_SLOTS:
                     break
             usage = self._aggregates[row, aggregation, length] = _statistic(values, aggregation)
         return usage
@@ -248,7 +248,7 @@ class HistoryTable:
         usual = peaks[:, :, columns[-1] // _HOUR_SLOTS]
         self.shapes[rows, :, :-1] = peaks
         self.shapes[rows, :, -1] = np.where(np.isnan(present), usual, present)
-        enough = self._counts[rows].sum(axis=1) >= FEWEST_SLOTS
+        enough = self._counts[rows].sum(axis=1) >= _FEWEST_SLOTS
         for row, is_known in zip(rows.tolist(), enough.tolist(), strict=True):
             if is_known != (self._keys[row] in self.row_of):
                 self._set_known(self._keys[row], row if is_known else None)

@@ -1,6 +1,5 @@
 """The built-in plugins, one a file."""
 
-from scheduling.extenders import Transport
 from scheduling.framework import Plugin
 from scheduling.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduling.plugins.capacity_scheduling import CapacityScheduling
@@ -43,8 +42,6 @@ from scheduling.plugins.volume_binding import VolumeBinding
 from scheduling.plugins.volume_restrictions import VolumeRestrictions
 from scheduling.plugins.volume_zone import VolumeZone
 from scheduling.plugins.workload_history import WorkloadHistory
-from scheduling.policy import PolicySet
-from scheduling.profile import Profile
 
 # The built-in profile, in the order that its plugins run.
 DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
@@ -93,11 +90,3 @@ OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (
     Peaks,
     Dynamic,
 )
-
-
-def profiles_of(policies: PolicySet, transport: Transport | None = None) -> list[Profile]:
-    """One profile for each scheduler name. One that cannot be built holds its pods, saying why."""
-    # The registry reads the lists above, so it cannot be imported before them.
-    from scheduling.profiles.assembly import build_profiles
-
-    return build_profiles(policies, transport)

@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduling.budgets import Budget
 from scheduling.filtering import Verdict, run_stages, unavailable_message
-from scheduling.framework import Cycle, Mask, Plugin, Pod, Remedy, Victims
+from scheduling.framework import LOAD_STAGE, Cycle, Mask, Plugin, Pod, Remedy, Victims
 from scheduling.quota.loans import unprotected
 from scheduling.trial import Failure, Trial, Trials
 
@@ -161,8 +161,8 @@ def without_hot_nodes(
 ) -> dict[str, Victims]:
     """No pod is deleted to clear a node that the load filter would then refuse."""
     row_of, verdict = cycle.nodes.row_of, Verdict()
-    feasible, cycle.feasible = cycle.feasible, cycle.nodes.only(map(row_of.__getitem__, candidates))
-    run_stages(cycle, verdict, 2)
+    feasible, cycle.feasible = cycle.feasible, cycle.nodes.named(candidates)
+    run_stages(cycle, verdict, LOAD_STAGE)
     cool, cycle.feasible = cycle.feasible, feasible
     reasons.update(verdict.counts())
     return {name: victims for name, victims in candidates.items() if cool[row_of[name]]}

@@ -8,7 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from scheduling.columns import Indexes
-from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Refusal, Rows
+from scheduling.framework import (
+    LOAD_STAGE,
+    MAX_SCORE,
+    Change,
+    Cycle,
+    Floats,
+    Mask,
+    Plugin,
+    Refusal,
+    Rows,
+)
 from scheduling.policy.durations import parse_duration
 from scheduling.policy.errors import shown
 from scheduling.trend_table import measured, trends
@@ -102,7 +112,7 @@ class Dynamic(Plugin):
 
     name = "Dynamic"
     wakes_on = Change.NODE | Change.LOAD
-    filter_stage = 2
+    filter_stage = LOAD_STAGE
     default_weight = 3
     refused_arguments = dict.fromkeys(
         ["policyConfigPath"],

@@ -4,7 +4,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scheduling.columns import divisor, least
-from scheduling.framework import MAX_SCORE, Change, Cycle, Floats, Mask, Plugin, Refusal, Rows
+from scheduling.framework import (
+    LOAD_STAGE,
+    MAX_SCORE,
+    Change,
+    Cycle,
+    Floats,
+    Mask,
+    Plugin,
+    Refusal,
+    Rows,
+)
 from scheduling.load import Usage
 from scheduling.load_table import LOAD_RESOURCES, limit_percents
 from scheduling.policy import format_duration
@@ -31,7 +41,7 @@ class LoadAwareScheduling(Plugin):
 
     name = "LoadAwareScheduling"
     wakes_on = Change.NODE | Change.LOAD | Change.POD_LEFT
-    filter_stage = 2
+    filter_stage = LOAD_STAGE
     # Measured load outweighs the scores that go by requests.
     default_weight = 4
 

@@ -57,9 +57,9 @@ class NodeNUMAResource(Plugin):
                 if refused.any():
                     self._add_details(cycle, wish, rows[refused])
                     yield Refusal(
-                        _mask_of(cycle, rows[refused]),
+                        cycle.nodes.only(rows[refused]),
                         reason,
-                        _mask_of(cycle, rows[refused & hopeless]),
+                        cycle.nodes.only(rows[refused & hopeless]),
                     )
 
     def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
@@ -181,9 +181,3 @@ class NodeNUMAResource(Plugin):
         table, name = cycle.cluster.zones, cycle.nodes.nodes[row].name
         table.refresh()
         return describe_zones(wish, table.ledger(name), table.heat(name, cycle.now))
-
-
-def _mask_of(cycle: Cycle, rows: Indexes) -> Mask:
-    mask = np.zeros(len(cycle.nodes), bool)
-    mask[rows] = True
-    return mask

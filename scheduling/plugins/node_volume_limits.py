@@ -15,5 +15,5 @@ class NodeVolumeLimits(Plugin):
             over = attached.over_limit_with(attached.of_pod(cycle.pod))
             yield Refusal(over, "node(s) exceed max volume count")
 
-    def is_affected_by(self, cycle: Cycle, other_pod: Pod) -> bool:
-        return cycle.pod.volumes.may_attach and other_pod.volumes.may_attach
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
+        return cycle.pod.volumes.may_attach and other.volumes.may_attach

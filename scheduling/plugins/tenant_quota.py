@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from scheduling.framework import Change, Cycle, Mask, Plugin, Pod, Refusal, Remedy, Victims
 from scheduling.plugins.default_preemption import without_hot_nodes
-from scheduling.quantity import format_amount
+from scheduling.quantity import exact_quantity
 from scheduling.quota.accounts import Account, charge_of
 from scheduling.quota.reclaim import Reclaim
 
@@ -20,10 +20,11 @@ class TenantQuota(Plugin):
     def filter(self, cycle: Cycle) -> Iterator[Refusal]:
         for account, name, excess in _excesses(cycle):
             asked, ceiling = charge_of(cycle.pod)[name], account.ceiling[name]
+            used = ceiling + excess - asked
             reason = (
                 f"node(s) would put tenant {account.name} over its {name} ceiling of "
-                f"{format_amount(name, ceiling)} ({format_amount(name, ceiling + excess - asked)} "
-                f"in use and {format_amount(name, asked)} requested)"
+                f"{exact_quantity(name, ceiling)} ({exact_quantity(name, used)} "
+                f"in use and {exact_quantity(name, asked)} requested)"
             )
             yield Refusal(cycle.nodes.everywhere(), reason, unresolvable=asked > ceiling)
 

@@ -65,7 +65,7 @@ class VolumeBinding(Plugin):
         ):
             yield Refusal(nodes, f"node(s) {reason}", unresolvable=True)
 
-    def is_affected_by(self, cycle: Cycle, other_pod: Pod) -> bool:
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
         return False
 
     def reserve(self, cycle: Cycle, binding: Binding) -> Deny | None:

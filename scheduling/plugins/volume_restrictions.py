@@ -34,9 +34,9 @@ class VolumeRestrictions(Plugin):
         if _has_claim_in_sole_use(cycle):
             yield Refusal(~clashing, _IN_USE)
 
-    def is_affected_by(self, cycle: Cycle, other_pod: Pod) -> bool:
-        own, other = cycle.pod.volumes, other_pod.volumes
-        return bool((own.disks and other.disks) or (own.claims and other.claims))
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
+        own, theirs = cycle.pod.volumes, other.volumes
+        return bool((own.disks and theirs.disks) or (own.claims and theirs.claims))
 
 
 def _rows_with_clashing_disks(cycle: Cycle) -> Iterator[int]:

@@ -38,7 +38,7 @@ class VolumeZone(Plugin):
             outside = cycle.nodes.cached((self.name, wanted), lambda: _outside(cycle.nodes, wanted))
             yield Refusal(outside, "node(s) had no available volume zone", unresolvable=True)
 
-    def is_affected_by(self, cycle: Cycle, other_pod: Pod) -> bool:
+    def is_affected_by(self, cycle: Cycle, other: Pod) -> bool:
         return False
 
 

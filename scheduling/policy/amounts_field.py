@@ -6,7 +6,7 @@ from typing import Any
 from scheduling.policy.errors import shown
 from scheduling.policy.fields import FieldType
 from scheduling.policy.names import check_label_key
-from scheduling.quantity import format_amount, parse_amount, parse_quantity
+from scheduling.quantity import exact_quantity, parse_amount, parse_quantity
 
 _MAX_RESOURCES = 50
 _NATIVE = ("cpu", "memory", "ephemeral-storage", "pods")
@@ -23,7 +23,7 @@ class ResourceAmounts(FieldType):
         return tuple(sorted((name, _amount(name, each)) for name, each in raw.items()))
 
     def dump(self, value: Any) -> dict[str, str]:
-        return {name: format_amount(name, amount) for name, amount in value}
+        return {name: exact_quantity(name, amount) for name, amount in value}
 
     def schema(self) -> dict[str, Any]:
         quantity = {"x-kubernetes-int-or-string": True}

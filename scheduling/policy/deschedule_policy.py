@@ -11,7 +11,7 @@ from scheduling.policy.names import check_namespace
 from scheduling.policy.selector_field import Selector
 from scheduling.selectors import LabelSelector
 
-VIOLATIONS = ("taints", "nodeAffinity", "podAntiAffinity", "spread")
+_VIOLATIONS = ("taints", "nodeAffinity", "podAntiAffinity", "spread")
 _CAP = Integer(0, 100_000)
 _CAP_HELP = "The most moves in five minutes."
 
@@ -33,8 +33,8 @@ class DeschedulePolicy:
         "A node whose CPU and memory, used and requested, are all below this is emptied.",
         section="Further strategies")
     violations: tuple[str, ...] = setting(
-        "violations", NameList(Choice(VIOLATIONS).parse), (), "Move pods that break their",
-        f"Any of {', '.join(VIOLATIONS)}.", section="Further strategies")
+        "violations", NameList(Choice(_VIOLATIONS).parse), (), "Move pods that break their",
+        f"Any of {', '.join(_VIOLATIONS)}.", section="Further strategies")
     excluded_namespaces: tuple[str, ...] = setting(
         "excludedNamespaces", NameList(check_namespace), (), "Excluded namespaces",
         "No pod in these is moved.", section="Protections")

@@ -27,7 +27,7 @@ from scheduling.selectors import LabelSelector
 
 AGGREGATIONS = ("avg", "p50", "p90", "p95", "p99", "max")
 BANDS = ("prod", "mid", "batch", "free")
-NUMA_POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
+_NUMA_POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
 DEFAULT_SCHEDULER_NAME = "loadline-scheduler"
 KUBE_SCHEDULER_NAME = "default-scheduler"
 
@@ -165,7 +165,7 @@ class QoSPolicy:
         "cpu.bindPolicy", Choice(("packed", "spread")), "packed", "Pinned CPUs",
         "For LSE and LSR: fill whole cores, or take one thread of each.", section="CPU")
     numa: str = setting(
-        "numa", Choice(NUMA_POLICIES), "none", "NUMA policy",
+        "numa", Choice(_NUMA_POLICIES), "none", "NUMA policy",
         "How strictly a pod is kept within NUMA zones.", section="CPU")
     memory_protect_percent: float | None = setting(
         "memory.protectPercent", Percent(low=0), None, "Protect",

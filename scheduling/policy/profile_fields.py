@@ -1,6 +1,6 @@
 """The shape of a SchedulerProfile's fields.
 
-What depends on the installed plugins is judged in `scheduling.plugins`, and never here: a stored
+What depends on the installed plugins is judged in `scheduling.profiles`, and never here: a stored
 document must stay readable after a plugin has gone.
 """
 

@@ -13,11 +13,11 @@ from scheduling.policy.errors import PolicyError
 from scheduling.policy.fields import Choice, Integer, NameList, Reference
 from scheduling.policy.names import check_namespace
 from scheduling.policy.selector_field import Selector
-from scheduling.quantity import format_amount
+from scheduling.quantity import exact_quantity
 from scheduling.selectors import LabelSelector
 
 QOS_CLASSES = ("LSE", "LSR", "LS", "BE")
-MAX_DEPTH = 16
+_MAX_DEPTH = 16
 
 
 # fmt: off
@@ -59,8 +59,8 @@ class Tenant:
     def __post_init__(self) -> None:
         ceiling = dict(self.quota_max)
         faults = [
-            f"{name} {format_amount(name, amount)} is above the ceiling of "
-            f"{format_amount(name, ceiling[name])}; lower it or raise quota.max"
+            f"{name} {exact_quantity(name, amount)} is above the ceiling of "
+            f"{exact_quantity(name, ceiling[name])}; lower it or raise quota.max"
             for name, amount in self.quota_min
             if amount > ceiling.get(name, amount)
         ]
@@ -101,8 +101,8 @@ class Tenant:
         depth, level = len(line), {self.name}
         while level := {each.name for each in by_name.values() if each.parent in level}:
             depth += 1
-        if depth > MAX_DEPTH:
-            yield f"makes the tree {depth} tenants deep; the limit is {MAX_DEPTH}"
+        if depth > _MAX_DEPTH:
+            yield f"makes the tree {depth} tenants deep; the limit is {_MAX_DEPTH}"
 
 
 def _overcommitments(parent: Tenant, by_name: Mapping[str, Tenant]) -> Iterator[str]:
@@ -115,6 +115,6 @@ def _overcommitments(parent: Tenant, by_name: Mapping[str, Tenant]) -> Iterator[
         if amount > guarantee.get(name, 0):
             yield (
                 f"the children of {parent.name} would be guaranteed {name} "
-                f"{format_amount(name, amount)} in all, above its own "
-                f"{format_amount(name, guarantee.get(name, 0))}; raise that or lower theirs"
+                f"{exact_quantity(name, amount)} in all, above its own "
+                f"{exact_quantity(name, guarantee.get(name, 0))}; raise that or lower theirs"
             )

@@ -39,7 +39,8 @@ class _Unusable(Plugin):
         return Deny(self.reason)
 
 
-def build_profiles(policies: PolicySet, transport: extenders.Transport | None) -> list[Profile]:
+def profiles_of(policies: PolicySet, transport: extenders.Transport | None = None) -> list[Profile]:
+    """One for each scheduler name. One that cannot be built holds its pods, saying why."""
     profiles = {DEFAULT_SCHEDULER_NAME: build_profile(SchedulerProfile())}
     for document in policies.records("SchedulerProfile"):
         try:

@@ -9,7 +9,7 @@ from scheduling.policy.profile_fields import MULTI_POINT, POINTS, PluginSet
 from scheduling.profiles.registry import UnavailablePluginError, find_plugin, points_of
 
 # It keeps pods from being bound against their constraints, so only its name turns it off.
-GUARD = UnsupportedConstraints.name
+_GUARD = UnsupportedConstraints.name
 
 
 class Layout(NamedTuple):
@@ -46,7 +46,7 @@ def _merge_multi_point(changes: PluginSet) -> dict[str, int]:
 
 
 def _drops(changes: PluginSet, name: str) -> bool:
-    return name in changes.disabled if name == GUARD else changes.drops(name)
+    return name in changes.disabled if name == _GUARD else changes.drops(name)
 
 
 def _served_points(name: str) -> list[str]:

@@ -11,7 +11,7 @@ from scheduling.policy.errors import shown, unknown
 from scheduling.policy.profile_fields import POINTS
 from scheduling.profile import implements
 
-ENTRY_POINT_GROUP = "loadline.plugins"
+_ENTRY_POINT_GROUP = "loadline.plugins"
 BUILT_IN = {each.name: each for each in (*DEFAULT_PLUGINS, *OPTIONAL_PLUGINS)}
 # Gone from kube-scheduler too, but older profiles still disable them. With what replaced each.
 RETIRED = {
@@ -73,7 +73,7 @@ def may_be_listed_at(plugin: type[Plugin], point: str) -> bool:
 @cache
 def _declared() -> dict[str, list[EntryPoint]]:
     declared: dict[str, list[EntryPoint]] = {}
-    for each in entry_points(group=ENTRY_POINT_GROUP):
+    for each in entry_points(group=_ENTRY_POINT_GROUP):
         if each.name in BUILT_IN:
             _logger.warning("Ignoring %s: %s is a built-in plugin", each.value, each.name)
         else:

@@ -29,9 +29,8 @@ class Reclaim:
         by_node: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in self._borrowers:
             by_node[pod.node_name].append(pod)
-        row_of = self._cycle.nodes.row_of
         names = {*by_node, *(each.node_name for each in self._loans.leaving.values())}
-        scope = resolvable & self._cycle.nodes.only(row_of[n] for n in names if n in row_of)
+        scope = resolvable & self._cycle.nodes.named(names)
         found = self._search(scope, by_node, [])
         if not found and (anywhere := self._under_ceilings(over)):
             found = self._search(resolvable, by_node, anywhere)

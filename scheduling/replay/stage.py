@@ -17,7 +17,7 @@ from scheduling.scheduler import Scheduler
 
 NAMESPACE = "trace"
 # The core's time at the first interval: a midnight, later than any trace may be long.
-ORIGIN = 1_814_400_000
+_ORIGIN = 1_814_400_000
 _POD_LIMIT = 10**7
 
 
@@ -42,10 +42,10 @@ class Stage:
         for name in self.node_names:
             metadata = {"name": name, "labels": {"kubernetes.io/hostname": name}}
             status = {"capacity": {**size, "pods": str(_POD_LIMIT)}}
-            self.scheduler.upsert("Node", {"metadata": metadata, "status": status}, ORIGIN)
+            self.scheduler.upsert("Node", {"metadata": metadata, "status": status}, _ORIGIN)
 
     def clock(self, time: float) -> float:
-        return time - self.trace.origin + ORIGIN
+        return time - self.trace.origin + _ORIGIN
 
     def has_room_for(self, position: int) -> bool:
         pod, nodes = self.trace.pods[position], self.scheduler.cluster.nodes
@@ -70,7 +70,7 @@ class Stage:
         # A pod first shows in the next interval to begin. Dating its binding to then makes the
         # core count an estimate for it until that interval has ended.
         step = self.trace.interval_seconds
-        shows_at = ORIGIN + math.ceil((now - ORIGIN - TIME_TOLERANCE_SECONDS) / step) * step
+        shows_at = _ORIGIN + math.ceil((now - _ORIGIN - TIME_TOLERANCE_SECONDS) / step) * step
         if shows_at > now:
             scheduler.remove_key("Pod", uid)
         scheduler.put_pod(_running(pod, decision.node_name, decision.binding.annotations, shows_at))
@@ -93,7 +93,7 @@ class Stage:
         self._intervals_told, now = ended, self.clock(time)
         with_pods = strategy.reads_history or self.setup.descheduling is not None
         if strategy.reads_load or with_pods:
-            for node, load in self.meter.loads(ended, ORIGIN, with_pods=with_pods):
+            for node, load in self.meter.loads(ended, _ORIGIN, with_pods=with_pods):
                 self.scheduler.set_load(self.node_names[node], load, now)
         if strategy.reads_history:
             self._tell_history(self.trace.slots_in(ended), now)
@@ -101,7 +101,7 @@ class Stage:
     def _tell_history(self, slot_count: int, now: float) -> None:
         news = self.trace.slots[max(self._slots_told, slot_count - MAX_SLOTS) : slot_count]
         self._slots_told = slot_count
-        end_slot = ORIGIN // SLOT_SECONDS + slot_count
+        end_slot = _ORIGIN // SLOT_SECONDS + slot_count
         cpu, memory = news.transpose(2, 1, 0).copy()
         for workload in np.flatnonzero(~np.isnan(cpu).all(axis=1)).tolist():
             key = NAMESPACE, f"ReplicaSet/{self.trace.workloads[workload]}"

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from scheduling import plugins
 from scheduling.policy import PolicySet, Threshold
+from scheduling.profiles.assembly import profiles_of
 from scheduling.scheduler import Scheduler
 from tests.support.core import Core
 from tests.support.kube_objects import node, pod
@@ -78,7 +78,7 @@ def test_shared_scores_equal_fresh_ones_after_any_changes(changes):
     core = Core()
     policies = core.cluster.policies
     # Fixed profiles, so that the shared scores outlive a change of policy.
-    profiles = list(plugins.profiles_of(policies))
+    profiles = list(profiles_of(policies))
     core.scheduler = Scheduler(policies, seed=0, profiles=profiles, inspect=compare)
     core.cluster = core.scheduler.cluster
     core.add(*(node(name) for name in "abcdef"))

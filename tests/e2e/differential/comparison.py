@@ -4,8 +4,8 @@ import dataclasses
 from typing import NamedTuple
 
 from scheduling.framework import Plugin
-from scheduling.plugins import profiles_of
 from scheduling.policy import PolicyDocument, PolicySet
+from scheduling.profiles.assembly import profiles_of
 from scheduling.scheduler import Scheduler
 from tests.support.core import START
 
