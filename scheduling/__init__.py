@@ -1,3 +1,7 @@
-"""The pure core: a snapshot goes in and decisions come out."""
+"""The pure core: a snapshot goes in and decisions come out.
 
-__all__: list[str] = []
+Its interface is `scheduling.framework`, for plugins. Every other module is internal, and may
+change.
+"""
+
+__all__ = ["framework"]
