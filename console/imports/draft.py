@@ -10,7 +10,7 @@ from scheduling.policy.definition import put
 from scheduling.policy.errors import shown
 from scheduling.policy.names import check_name
 
-MAX_DOCUMENTS = 2000
+_MAX_DOCUMENTS = 2000
 
 
 class Source(NamedTuple):
@@ -84,8 +84,8 @@ class Draft:
 
     def add(self, name: str, fields: Fields) -> None:
         self._documents[fields.kind, name] = fields
-        if len(self._documents) > MAX_DOCUMENTS:
-            raise PolicyError(f"the files make over {MAX_DOCUMENTS:,} documents; import fewer")
+        if len(self._documents) > _MAX_DOCUMENTS:
+            raise PolicyError(f"the files make over {_MAX_DOCUMENTS:,} documents; import fewer")
 
     def claim(self, kind: str, name: Any, owner: Key) -> Fields | None:
         """A new document for one of the peer's objects, or None with that object dropped."""

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from scheduling.policy import PolicyError
 
-MAX_KEYS = 100_000
+_MAX_KEYS = 100_000
 _MAX_SHOWN_CHARACTERS = 200
 # Reports end up in CI logs.
 _SECRET_PATH = re.compile("(token|password|keyData)$", re.IGNORECASE)
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 class Budget:
     """Shared by one import's objects, since each embedded text has the reader's limits anew."""
 
-    keys: int = MAX_KEYS
+    keys: int = _MAX_KEYS
 
 
 class Origin(NamedTuple):
@@ -59,7 +59,7 @@ class Key:
         self._absent: dict[str, Key] = {}
         origin.budget.keys -= written
         if origin.budget.keys < 0:
-            raise PolicyError(f"takes the import over {MAX_KEYS:,} values; split it", origin.file)
+            raise PolicyError(f"takes the import over {_MAX_KEYS:,} values; split it", origin.file)
         self.hold(value)
 
     def hold(self, value: Any) -> None:

@@ -14,7 +14,7 @@ from console.imports.draft import Draft, Fields
 from console.imports.keys import Key
 from scheduling.policy import PolicyError
 
-MAX_COMBINATIONS = 1000
+_MAX_COMBINATIONS = 1000
 LabelSelector = dict[str, Any]
 
 
@@ -73,9 +73,9 @@ def sets_anything(layers: Sequence[Layer]) -> bool:
 
 
 def _possible(layers: Sequence[Layer]) -> Iterator[tuple[tuple[Strategy, ...], LabelSelector]]:
-    if (count := math.prod(map(len, layers))) > MAX_COMBINATIONS:
+    if (count := math.prod(map(len, layers))) > _MAX_COMBINATIONS:
         raise PolicyError(
-            f"the node strategies combine in {count:,} ways; the limit is {MAX_COMBINATIONS:,}"
+            f"the node strategies combine in {count:,} ways; the limit is {_MAX_COMBINATIONS:,}"
         )
     earlier: list[set[str]] = []
     for strategies in itertools.product(*layers):

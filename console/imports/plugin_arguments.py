@@ -15,8 +15,11 @@ FIT_STRATEGIES = {
     "NodeResourcesMostAllocated": "MostAllocated",
     "RequestedToCapacityRatio": "RequestedToCapacityRatio",
 }
+# Upstream gives these plugins' resources of weight 0 the default weight.
 _WEIGHS_ZERO_AS_ONE = (
-    *("NodeResourcesFit", "NodeResourcesBalancedAllocation", "NodeResourceTopologyMatch"),
+    "NodeResourcesFit",
+    "NodeResourcesBalancedAllocation",
+    "NodeResourceTopologyMatch",
 )
 
 

@@ -23,7 +23,7 @@ from scheduling.profiles.arguments import configure
 from scheduling.profiles.merging import lay_out
 from scheduling.profiles.registry import UnavailablePluginError, find_plugin, may_be_listed_at
 
-_LOAD, _FIT = "LoadAwareScheduling", "NodeResourcesFit"
+_LOAD, _FIT, _PREEMPTION = "LoadAwareScheduling", "NodeResourcesFit", "DefaultPreemption"
 _RENAMED = {"ElasticQuota": "TenantQuota", **dict.fromkeys(FIT_STRATEGIES, _FIT)}
 _ABSENT = {
     "Reservation": "needs no plugin: Loadline's Reservation documents always hold their room",
@@ -114,18 +114,13 @@ class PluginLists:
             unwanted += [("score", _LOAD), ("score", "WorkloadHistory")]
         if self._dynamic_has_limits() or self.enables(_LOAD):
             unwanted.append(("filter", _LOAD))
-        if not any(
-            self._runs(e, "postFilter") for e in ("DefaultPreemption", "PreemptionToleration")
-        ):
+        preempting = {_PREEMPTION, "PreemptionToleration"} & set(self._layout()["postFilter"])
+        if not preempting:
             unwanted += [("postFilter", "TenantQuota"), ("postFilter", "CapacityScheduling")]
-        if self._runs("PreemptionToleration", "postFilter") and self._runs(
-            "DefaultPreemption", "postFilter"
-        ):
-            self._list("postFilter", "enabled").pop("DefaultPreemption", None)
-            self._list("postFilter", "disabled")["DefaultPreemption"] = {
-                "name": "DefaultPreemption"
-            }
-            self._note("DefaultPreemption is off, or it would take the exempt pods.")
+        if len(preempting) > 1:
+            self._list("postFilter", "enabled").pop(_PREEMPTION, None)
+            self._list("postFilter", "disabled")[_PREEMPTION] = {"name": _PREEMPTION}
+            self._note(f"{_PREEMPTION} is off, or it would take the exempt pods.")
         for point, name in unwanted:
             if self._runs(name, point) and not self.enables(name, point):
                 self._list(point, "disabled")[name] = {"name": name}

@@ -11,7 +11,7 @@ from scheduling.policy import PolicyError
 
 MAX_FILES = 20
 MAX_TOTAL_BYTES = 4 << 20
-PEER_KINDS = (
+_PEER_KINDS = (
     "KubeSchedulerConfiguration",
     "LoadAwareSchedulingArgs",
     "ClusterColocationProfile",
@@ -20,7 +20,9 @@ PEER_KINDS = (
     "DeschedulerPolicy",
 )
 # Other texts in a ConfigMap, such as scripts, need not be YAML.
-_DECLARES_A_PEER_KIND = re.compile(rf"""kind["']? {{0,9}}:[\s"']{{0,20}}({"|".join(PEER_KINDS)})""")
+_DECLARES_A_PEER_KIND = re.compile(
+    rf"""kind["']? {{0,9}}:[\s"']{{0,20}}({"|".join(_PEER_KINDS)})"""
+)
 # The sections of slo-controller-config, with the starts of the keys that tell a bare one.
 SLO_SECTIONS = {
     "resource-threshold-config": ("cpuSuppress", "memoryEvict", "cpuEvict"),
@@ -63,7 +65,7 @@ class Objects:
                 self._sort(root, raw)
         if not self.found.keys() - {"Namespace"}:
             raise PolicyError(
-                f"found no slo-controller-config, {', '.join(PEER_KINDS)}, bare or in a "
+                f"found no slo-controller-config, {', '.join(_PEER_KINDS)}, bare or in a "
                 "ConfigMap; Loadline's own documents go to `loadline apply`",
                 ", ".join(printable(each.name) for each in files),
             )
@@ -79,7 +81,7 @@ class Objects:
 
     def _sort(self, key: Key, raw: Any) -> None:
         kind = raw.get("kind") if isinstance(raw, dict) else None
-        if kind in (*PEER_KINDS, "Namespace", "ConfigMap"):
+        if kind in (*_PEER_KINDS, "Namespace", "ConfigMap"):
             key.hold(raw)
             key.envelope("apiVersion", "kind", "status")
             _mark_metadata(key["metadata"], has_settings=kind == "ElasticQuota")
