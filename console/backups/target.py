@@ -11,7 +11,7 @@ from django.db import connection, transaction
 
 from console.backups.archive import BackupError
 from console.backups.dumping import lift_time_limits
-from console.monitoring.schedulers import running_schedulers
+from console.runtime.status import running_schedulers
 from console.schema import applied_migrations
 
 _STOP_FIRST = "stop every `loadline up` first"

@@ -12,9 +12,8 @@ from console import environment, schema
 from console.celery import app
 from console.doctor.findings import Finding, about, clock_finding
 from console.monitoring.models import Totals
-from console.monitoring.schedulers import running_schedulers
 from console.runtime.clock import skew_seconds
-from console.runtime.status import scheduler_status
+from console.runtime.status import running_schedulers, scheduler_status
 from console.sources.models import SourceFailure
 from console.usage.models import DAY
 from console.webhook.status import webhook_status

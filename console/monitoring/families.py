@@ -18,13 +18,12 @@ from console.evictions.models import Eviction
 from console.monitoring import agents
 from console.monitoring.counters import CYCLE_BOUNDS_SECONDS, RECORD_KINDS
 from console.monitoring.models import Contribution, Totals
-from console.monitoring.schedulers import running_schedulers
 from console.nodes.models import Node
 from console.pauses.models import ALL_NODES
 from console.pauses.queries import active_pauses
 from console.policies.models import PolicyState
 from console.rollouts.models import OPEN, Rollout
-from console.runtime.status import scheduler_status
+from console.runtime.status import running_schedulers, scheduler_status
 from console.sources.models import SourceFailure
 from console.usage.models import PodBatch
 from console.webhook.models import Authority, Registration

@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 from django.db import connection, models
+
+from console.batches import batches
 
 # Both databases take a statement with this many parameters.
 _MOST_PARAMETERS = 999
-
-
-def json_text(value: object) -> str:
-    return msgspec.json.encode(value).decode()
 
 
 def insert_rows(
@@ -37,10 +34,8 @@ def insert_rows(
     placeholders = f"({', '.join(['%s'] * len(columns))})"
     # Not executemany: on SQLite it gives up the interpreter lock for each row, and then has to
     # win it back from a busy scheduler while it holds the database's write lock.
-    size = _MOST_PARAMETERS // len(columns)
     with connection.cursor() as cursor:
-        for start in range(0, len(rows), size):
-            batch = rows[start : start + size]
+        for batch in batches(rows, _MOST_PARAMETERS // len(columns)):
             cursor.execute(
                 f"{head} VALUES {', '.join([placeholders] * len(batch))} {tail}",
                 [value for row in batch for value in row],

@@ -7,7 +7,8 @@ from django import db
 
 from console.decisions.models import Decision as DecisionRow
 from console.monitoring import counters
-from console.runtime.bulk_sql import insert_rows, json_text
+from console.prepared import json_text
+from console.runtime.bulk_sql import insert_rows
 from scheduling.decision import Decision
 
 _log = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from django.db import transaction
 from console.batches import batches
 from console.decisions.models import Pod as PodRow
 from console.nodes.models import Node as NodeRow
-from console.runtime.bulk_sql import insert_rows, json_text
+from console.prepared import json_text
+from console.runtime.bulk_sql import insert_rows
 from console.runtime.signals import inventory_changed, nodes_changed
 from scheduling.cgroup_plan import STATIC_POD_HASH
 from scheduling.cluster import Cluster

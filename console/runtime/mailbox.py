@@ -18,7 +18,7 @@ _LOOK_UP_EVERY_SECONDS = 0.2
 
 
 class NotLeadingError(Exception):
-    """This process has no current picture of the cluster: it is a standby, starting or stopping."""
+    """The term ended before the core could answer."""
 
 
 class Mailbox:

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from django import db
 
@@ -15,30 +14,14 @@ from console.runtime.crew import Crew
 from console.runtime.elections import ApiMaker, Election
 from console.runtime.fence import Fence
 from console.runtime.identity import new_process_identity
-from console.runtime.mailbox import CoreCall, NotLeadingError
 from console.runtime.models import Heartbeat
 from console.runtime.term import Term
-
-T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _CAMPAIGN_EVERY_SECONDS = 1.0
 _BEAT_EVERY_SECONDS = 2.0
 _LOOK_FOR_NEWS_SECONDS = 0.2
 _LEADERSHIP = {"event": "leadership"}
-_running: "SchedulerService | None" = None
-
-
-def run_on_core(call: CoreCall[T], timeout_seconds: float = 30) -> T:
-    """Run `call(scheduler, now)` between two scheduling cycles, and return its result.
-
-    For tasks on the `scheduler` queue. No pod is placed meanwhile, so copy what is needed and
-    work on the copy. A standby's worker raises NotLeadingError: retry the task.
-    """
-    term = _running.term if _running else None
-    if term is None or not term.is_scheduling():
-        raise NotLeadingError("This worker is not the one that schedules just now.")
-    return term.mailbox.ask(call, timeout_seconds)
 
 
 class SchedulerService:
@@ -55,15 +38,11 @@ class SchedulerService:
         self._beat_due_at = 0.0
 
     def start(self) -> None:
-        global _running
-        _running = self
         self._crew.start("leading", self._campaign_until_stopped)
         self._crew.repeat("recording the scheduler's state", _LOOK_FOR_NEWS_SECONDS, self._beat)
         self._crew.repeat("publishing metrics", PUBLISH_EVERY_SECONDS, self._publish, flush=True)
 
     def stop(self) -> None:
-        global _running
-        _running = None
         self._crew.stop(wait_seconds=6.5)
 
     def _campaign_until_stopped(self) -> None:

@@ -4,6 +4,7 @@ import time
 from typing import TypedDict
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
 from console.runtime.clock import NOW_SQL
@@ -19,12 +20,16 @@ class SchedulerStatus(TypedDict):
     problem: str | None
 
 
-def scheduler_status(*, heard_since: float = 0) -> SchedulerStatus:
-    """`live` says that a leader is scheduling now; if none is, `problem` says why."""
+def running_schedulers(*, heard_since: float = 0) -> QuerySet[Heartbeat]:
     # Beats are dated by the database's clock, since the machines' own may differ.
     oldest_seconds = min(time.time() - heard_since, _SILENT_AFTER_SECONDS)
     since = RawSQL(f"{NOW_SQL[connection.vendor]} - %s", [oldest_seconds])
-    beat = Heartbeat.objects.filter(beat_at__gte=since).order_by("-leading", "-beat_at").first()
+    return Heartbeat.objects.filter(beat_at__gte=since)
+
+
+def scheduler_status(*, heard_since: float = 0) -> SchedulerStatus:
+    """`live` says that a leader is scheduling now; if none is, `problem` says why."""
+    beat = running_schedulers(heard_since=heard_since).order_by("-leading", "-beat_at").first()
     if beat is None:
         return SchedulerStatus(
             live=False, leader=None, queued=0, problem="No scheduler is running."

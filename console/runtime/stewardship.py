@@ -1,11 +1,23 @@
-"""Runs one term's stewards: they rehearse in a standby, and resume and work in the leader."""
+"""Runs one term's controllers and stewards. In a standby, stewards rehearse and nothing else runs.
+
+Each round begins before the check that the picture is current, so that a freeze between the two
+is one that the fence sees.
+"""
 
 import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from console.runtime.controllers import Leadership, Steward, Understudy, registered_stewards
+from console.runtime.controllers import (
+    Controller,
+    Leadership,
+    Steward,
+    Understudy,
+    registered_controllers,
+    registered_stewards,
+)
 from console.runtime.crew import Crew
 from console.runtime.fence import Fence
 from console.runtime.mailbox import CoreCall
@@ -14,12 +26,14 @@ from scheduling.scheduler import Scheduler
 _log = logging.getLogger(__name__)
 _WORK_SECONDS = 0.25
 _REHEARSE_SECONDS = 1.0
+_WAIT_TO_LEAD_SECONDS = 1.0
 # The database may answer reads and still hold up a write, as behind a frozen leader's lock.
 _RESUME_WITHIN_SECONDS = 6.0
 
 
 class Stewardship:
     def __init__(self, leader: Leadership, fence: Fence, is_informed: Callable[[], bool]) -> None:
+        self._leader = leader
         self._fence = fence
         self._is_informed = is_informed
         self._stewards = {name: create(leader) for name, create in registered_stewards().items()}
@@ -31,7 +45,9 @@ class Stewardship:
 
     def start(self, crew: Crew) -> None:
         for name, steward in self._stewards.items():
-            crew.repeat(name, _WORK_SECONDS, partial(self._run, name, steward, crew))
+            crew.repeat(name, _WORK_SECONDS, partial(self._run_steward, name, steward, crew))
+        for controller in registered_controllers():
+            crew.start(controller.name, partial(self._run_controller, controller, crew))
 
     def has_rehearsed(self) -> bool:
         return len(self._rehearsals) == len(self._understudies)
@@ -50,7 +66,20 @@ class Stewardship:
                 self._rehearsals[name](scheduler, time.time())
             self._is_improvising = True
 
-    def _run(self, name: str, steward: Steward, crew: Crew) -> None:
+    def _run_controller(self, controller: Controller[Any], crew: Crew) -> None:
+        def run_once() -> None:
+            controller.act(self._leader.ask(controller.observe), self._leader.api)
+
+        while not crew.stopping.is_set():
+            pause_seconds = _WAIT_TO_LEAD_SECONDS
+            self._fence.begin_round()
+            if self._is_informed() and self.allows_scheduling():
+                crew.attempt(controller.name, run_once)
+                pause_seconds = controller.every_seconds
+            crew.stopping.wait(pause_seconds)
+
+    def _run_steward(self, name: str, steward: Steward, crew: Crew) -> None:
+        self._fence.begin_round()
         if not self._fence.has_led:
             if isinstance(steward, Understudy):
                 self._rehearsals[name] = steward.rehearse()
@@ -60,5 +89,4 @@ class Stewardship:
                 steward.resume()
                 self._unresumed.discard(name)
             elif self.allows_scheduling():
-                self._fence.begin_round()
                 steward.work()

@@ -6,10 +6,12 @@ import pytest
 from django.db import OperationalError
 
 from console.runtime import controllers
+from console.runtime.cluster_api import ApiError
 from console.runtime.controllers import Controller, register_controller
-from console.runtime.mailbox import NotLeadingError
-from console.runtime.service import SchedulerService, run_on_core
+from console.runtime.informer import Informer
+from console.runtime.service import SchedulerService
 from console.usage.loads import LoadPoller
+from scheduling.pod import parse_pod
 from tests.support.installation import eventually
 from tests.support.kube_objects import node, pod
 
@@ -37,12 +39,11 @@ def test_nothing_is_bound_until_loads_have_been_read(service, cluster, monkeypat
         eventually(lambda: service.term and service.term.queued == 1)
         assert service.term.problem().endswith("failed: the database is away")
         assert cluster.placements() == {"web": None}
-        with pytest.raises(NotLeadingError):
-            run_on_core(lambda *_: None)
+        assert not service.term.is_scheduling()
     assert cluster.wait_for_binding("web") == "a"
 
 
-def test_tasks_and_controllers_reach_the_core_and_a_crash_rebuilds_it(service, cluster):
+def test_controllers_reach_the_core_and_a_crash_rebuilds_it(service, cluster):
     def publish(count, api):
         api.patch("/api/v1/nodes/a", {"metadata": {"annotations": {"pods": str(count)}}})
 
@@ -54,9 +55,9 @@ def test_tasks_and_controllers_reach_the_core_and_a_crash_rebuilds_it(service, c
     eventually(
         lambda: cluster.items("/api/v1/nodes")[0]["metadata"].get("annotations") == {"pods": "1"}
     )
-    assert run_on_core(lambda *_: threading.current_thread().name) == "scheduling"
+    assert service.term.ask(lambda *_: threading.current_thread().name) == "scheduling"
     with pytest.raises(ZeroDivisionError):
-        run_on_core(lambda *_: 1 / 0)
+        service.term.ask(lambda *_: 1 / 0)
     first_term = service.term
     assert first_term.is_scheduling()
 
@@ -64,3 +65,20 @@ def test_tasks_and_controllers_reach_the_core_and_a_crash_rebuilds_it(service, c
     eventually(lambda: first_term.has_ended)
     cluster.create(pod("later"))
     assert cluster.wait_for_binding("later") == "a"
+
+
+def test_nothing_is_evicted_once_a_watch_is_down(service, cluster, monkeypatch):
+    refusals = []
+
+    def evict(_, api):
+        with monkeypatch.context() as outage, pytest.raises(ApiError) as refusal:
+            outage.setattr(Informer, "allows_scheduling", lambda *_: False)
+            api.evict(victim)
+        refusals.append(str(refusal.value))
+
+    cluster.create(node("a"))
+    victim = parse_pod(cluster.create(pod("web", nodeName="a")))
+    register_controller(Controller("evicting", 60, lambda *_: None, evict))
+    service.start()
+    assert "no longer current" in eventually(lambda: refusals)[0]
+    assert "deletionTimestamp" not in cluster.pod("web")["metadata"]
