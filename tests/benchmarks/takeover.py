@@ -13,10 +13,11 @@ from pathlib import Path
 
 from tests.benchmarks.worker_memory import serve_cluster
 from tests.support import kube_objects as kube
-from tests.support.control_plane import ControlPlane, wait_until
+from tests.support.control_plane import ControlPlane
 from tests.support.faults import column, kill, replica, wait_for_standby
 from tests.support.installation import Installation
 from tests.support.servers import running_postgres, running_redis
+from tests.support.waiting import eventually
 
 # More than one page of a list, so that the successor has to prove its watch current.
 _RUNNING_PODS = 600
@@ -71,7 +72,7 @@ def _on_the_stand_in(node_count):
     ):
         first, began_at = column(postgres.url, _SCHEDULING), time.monotonic()
         kill(leader)
-        wait_until(lambda: column(postgres.url, _SCHEDULING) - first, "a successor", 300)
+        eventually(lambda: column(postgres.url, _SCHEDULING) - first, 300, "a successor")
         yield f"leader killed, {30 * node_count:,} pods: scheduling", time.monotonic() - began_at
 
 

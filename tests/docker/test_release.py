@@ -15,9 +15,10 @@ from scheduling.resources import BATCH_CPU
 from tests.docker.kubelet import CORE, SERVICE_HOST, Kubelet, stored_files
 from tests.support import kube_objects as kube
 from tests.support.chart import CHART, NAMESPACE, helm, rendered
-from tests.support.control_plane import ControlPlane, collection_path, wait_until
+from tests.support.control_plane import ControlPlane, collection_path
 from tests.support.node_agent import add_pod_cgroup, write_files
 from tests.support.servers import postgres_server, redis_server
+from tests.support.waiting import eventually
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 APPS = f"/apis/apps/v1/namespaces/{NAMESPACE}"
@@ -73,7 +74,7 @@ def values(request):
 
 def test_install_run_upgrade_and_uninstall(plane, values, tmp_path):
     def until(check, what):
-        return wait_until(lambda: kubelet.check() or check(), what, 120)
+        return eventually(lambda: kubelet.check() or check(), 120, what)
 
     def secrets():
         return [stored_files(plane, "secrets", name) for name in ("loadline", "loadline-tls")]

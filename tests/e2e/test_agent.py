@@ -13,7 +13,7 @@ from tests.nodeagent.node import Node, value
 from tests.support import kube_objects as kube
 from tests.support.browser import log_in
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.node_agent import (
     add_pod_cgroup,
     config_body,
@@ -23,6 +23,7 @@ from tests.support.node_agent import (
     running_agent,
 )
 from tests.support.servers import free_port
+from tests.support.waiting import eventually
 
 LIMITS = {"cpu.max": "200000 100000", "memory.max": str(256 << 20)}
 KUBELETS = {"cpu.idle": "0", "memory.low": "0", "io.weight": "default 100"}

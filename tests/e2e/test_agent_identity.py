@@ -13,8 +13,9 @@ from console.kube.token_review import review_token
 from console.kube.transport import Transport
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.node_agent import make_cgroup_root, running_agent
+from tests.support.waiting import eventually
 
 ACCOUNTS = "/api/v1/namespaces/default/serviceaccounts"
 

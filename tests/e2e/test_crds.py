@@ -15,8 +15,9 @@ from console.kube.transport import Transport
 from console.runtime.cluster_api import Guard
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import LOADLINE, Installation, clean_environment, eventually
+from tests.support.installation import LOADLINE, Installation, clean_environment
 from tests.support.programs import require_program
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

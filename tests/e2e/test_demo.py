@@ -11,8 +11,9 @@ import pytest
 from console.demo.objects import CROWDED_NODE, HOT_NODE, STALE_NODE
 from tests.support.browser import log_in
 from tests.support.demo import has_its_week
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.programs import free_port
+from tests.support.waiting import eventually
 
 CHECKOUT = Path(__file__).parents[2]
 

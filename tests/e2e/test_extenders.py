@@ -6,8 +6,9 @@ from collections import Counter
 import pytest
 
 from tests.support.extender import FakeExtender
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import node, pod
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

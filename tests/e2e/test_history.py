@@ -4,8 +4,9 @@ import itertools
 import time
 from functools import partial
 
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import node, pod
+from tests.support.waiting import eventually
 
 DAY = 86400
 # The hour, counted from now, of each workload's daily peak.

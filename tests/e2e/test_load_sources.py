@@ -3,10 +3,10 @@
 import time
 
 from tests.support import kube_objects
-from tests.support.control_plane import wait_until
 from tests.support.installation import Installation
 from tests.support.load_sources import NODE_METRICS, node_exporter, node_metric
 from tests.support.prometheus import prometheus_server
+from tests.support.waiting import eventually
 
 SCHEMA = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 DEFINITION = {
@@ -33,7 +33,7 @@ def test_each_node_is_fed_by_the_first_source_that_has_it(cluster, tmp_path):
         conditions = cluster.request("GET", path)["status"]["conditions"] or []
         return any((c["type"], c["status"]) == ("Established", "True") for c in conditions)
 
-    wait_until(is_established, "the NodeMetric kind")
+    eventually(is_established, 30, "the NodeMetric kind")
     cluster.request("POST", NODE_METRICS, node_metric("a", now, "3"))
     cluster.request("POST", NODE_METRICS, node_metric("b", now, "3") | {"status": {}})
     times = range(now - 600, now, 15)
@@ -48,7 +48,7 @@ def test_each_node_is_fed_by_the_first_source_that_has_it(cluster, tmp_path):
                 nodes = installation.api("GET", "nodes/").json["results"]
                 return all(node["source"] and node["sourceErrors"] for node in nodes) and nodes
 
-            nodes = wait_until(fed_nodes, "both nodes' load")
+            nodes = eventually(fed_nodes, 30, "both nodes' load")
     cluster.request("DELETE", path)
     assert [(node["source"], node["cpu"]["recent"], node["stale"]) for node in nodes] == [
         ("koordinator", 75, False),

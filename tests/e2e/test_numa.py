@@ -6,8 +6,9 @@ from scheduling.numa import pinning_of
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
 from tests.support.fake_sys import make_sys_root
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.node_agent import make_cgroup_root, running_agent
+from tests.support.waiting import eventually
 
 
 def test_pods_get_distinct_cpus_in_the_cooler_zone_also_after_a_restart(tmp_path):

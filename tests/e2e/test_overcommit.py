@@ -4,8 +4,9 @@ import time
 
 from scheduling.quantity import parse_amount
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import node, pod
+from tests.support.waiting import eventually
 
 
 def test_capacity_is_published_shrinks_to_what_is_bound_and_goes(control_plane, cluster, tmp_path):

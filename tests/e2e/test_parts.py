@@ -21,8 +21,9 @@ from console.webhook.names import CONFIGURATION_PATH
 from tests.support import kube_objects
 from tests.support.certificates import mount_new_certificate
 from tests.support.control_plane import ControlPlane, free_port
-from tests.support.installation import LOADLINE, Installation, clean_environment, eventually
+from tests.support.installation import LOADLINE, Installation, clean_environment
 from tests.support.servers import postgres_server, redis_server
+from tests.support.waiting import eventually
 
 PASSWORD = "a-seeded-password"
 SERVICE_HOST = "hook.default.svc"

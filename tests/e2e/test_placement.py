@@ -8,8 +8,9 @@ import pytest
 
 from tests.support.api_proxy import BIND, POD_WATCH, WATCH, ApiProxy
 from tests.support.browser import log_in
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import anti_affinity, container, node, node_affinity, pod
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ import pytest
 
 from tests.support import kube_objects
 from tests.support.control_plane import free_port
-from tests.support.installation import LOADLINE, Installation, clean_environment, eventually
+from tests.support.installation import LOADLINE, Installation, clean_environment
+from tests.support.waiting import eventually
 
 ISOLATED = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child"]
 # A service account's files, a writable volume and /tmp on a read-only root, and an unknown user.

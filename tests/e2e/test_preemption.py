@@ -4,8 +4,9 @@ import pytest
 
 from tests.support.api_proxy import ApiProxy
 from tests.support.control_plane import collection_path
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import HOSTNAME, anti_affinity, node, pod
+from tests.support.waiting import eventually
 
 URGENT = {
     "apiVersion": "scheduling.k8s.io/v1",

@@ -1,7 +1,8 @@
 """Profiles saved over REST, acting on a real API server."""
 
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import node, pod
+from tests.support.waiting import eventually
 
 
 def scoring_by(strategy):

@@ -2,7 +2,8 @@
 
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
+from tests.support.waiting import eventually
 
 PODS = "/api/v1/namespaces/default/pods"
 

@@ -4,8 +4,9 @@ from contextlib import ExitStack
 
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.node_agent import add_pod_cgroup, make_cgroup_root, running_agent, write_files
+from tests.support.waiting import eventually
 
 
 def test_a_failing_change_halts_and_a_pause_puts_values_back(tmp_path):

@@ -6,9 +6,10 @@ import time
 import pytest
 
 from tests.support.control_plane import collection_path
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import namespace, node, pod
 from tests.support.sharing import gang, tenant
+from tests.support.waiting import eventually
 
 GUARANTEES = {"major": 8, "minor": 2, "owner": 3, "guest": 0, "trainer": 16, "settled": 8}
 # Long enough for a pod that has failed once or twice to be tried again.

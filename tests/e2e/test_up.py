@@ -7,8 +7,9 @@ import pytest
 import redis
 
 from tests.support import kube_objects
-from tests.support.installation import LOADLINE, Installation, clean_environment, eventually
+from tests.support.installation import LOADLINE, Installation, clean_environment
 from tests.support.servers import postgres_server, redis_server
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(params=["embedded", "postgresql and redis"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import node, pod
 from tests.support.storage_objects import (
     DRIVER,
@@ -12,6 +12,7 @@ from tests.support.storage_objects import (
     storage_class,
     volume,
 )
+from tests.support.waiting import eventually
 
 CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 VOLUMES = "/api/v1/persistentvolumes"

@@ -10,9 +10,10 @@ import requests
 
 from console.webhook.names import CONFIGURATION_PATH, OBJECT_PATHS, PRIORITY_CLASSES
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.kube_objects import container, namespace, node, pod
 from tests.support.programs import free_port
+from tests.support.waiting import eventually
 
 POLICY = """
 {apiVersion: loadline.dev/v1, kind: Threshold, metadata: {name: default},

@@ -4,7 +4,6 @@ import pytest
 
 from nodeagent.cli import main
 from nodeagent.console_client import ConsoleClient
-from tests.support.installation import eventually
 from tests.support.node_agent import (
     KEY,
     add_pod_cgroup,
@@ -18,6 +17,7 @@ from tests.support.node_agent import (
     signature_of,
     write_files,
 )
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ import pytest
 from nodeagent import VERSION, cgroup_files, cgroups
 from nodeagent.console_client import ConsoleClient
 from nodeagent.facts import node_facts
-from tests.support.installation import eventually
 from tests.support.node_agent import (
     AGENT,
     add_pod_cgroup,
@@ -28,6 +27,7 @@ from tests.support.node_agent import (
     write_files,
 )
 from tests.support.programs import require_program
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from nodeagent import suppression_rules as rules
 from nodeagent.config import parse_config
 from nodeagent.sampler import Sample, Usage
 from nodeagent.suppression import Suppressor
-from tests.support.installation import eventually
 from tests.support.node_agent import config_body, fake_console, restore, running_agent, write_files
+from tests.support.waiting import eventually
 
 WEB, JOB = "cgroup/kubepods/burstable/podweb", "cgroup/kubepods/besteffort/podjob"
 

@@ -11,8 +11,9 @@ from console.crds.definitions import definitions
 from console.crds.installing import is_served
 from console.crds.names import DEFINITIONS
 from tests.support import kube_objects as kube
-from tests.support.control_plane import ControlPlane, collection_path, wait_until
+from tests.support.control_plane import ControlPlane, collection_path
 from tests.support.programs import require_program
+from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "docker" / "chart"
@@ -50,7 +51,7 @@ def as_chart_account(kubeconfig):
         if not plane.exists(f"{collection_path(item)}/{item['metadata']['name']}"):
             plane.create(item)
     own = f"{DEFINITIONS}?labelSelector=app.kubernetes.io/managed-by=loadline"
-    wait_until(lambda: all(map(is_served, plane.items(own))), "the CRDs")
+    eventually(lambda: all(map(is_served, plane.items(own))), 30, "the CRDs")
     copy = Path(f"{kubeconfig}-chart")
     draft = copy.with_suffix(".draft")
     draft.write_text(text.replace(plane.token, account_token(plane, "loadline")))

@@ -5,23 +5,14 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import requests
 
 from tests.support.programs import free_port, require_program
+from tests.support.waiting import eventually
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
-
-
-def wait_until(check, what, timeout=30):
-    """The first true value of `check()`."""
-    deadline = time.monotonic() + timeout
-    while not (value := check()):
-        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
-        time.sleep(0.1)
-    return value
 
 
 def collection_path(item):
@@ -113,7 +104,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         )
-        wait_until(self._is_ready, "kube-apiserver", timeout=120)
+        eventually(self._is_ready, 120, "kube-apiserver")
 
     def restart_api_server(self):
         self.kill("kube-apiserver")
@@ -171,8 +162,8 @@ class ControlPlane:
         return None
 
     def wait_for_binding(self, name, namespace="default", timeout=30):
-        return wait_until(
-            lambda: self.pod(name, namespace)["spec"].get("nodeName"), f"{name} to bind", timeout
+        return eventually(
+            lambda: self.pod(name, namespace)["spec"].get("nodeName"), timeout, f"{name} to bind"
         )
 
     def set_phase(self, name, phase, namespace="default"):
@@ -217,7 +208,8 @@ class ControlPlane:
 
     def _is_ready(self):
         for name, process in self._processes.items():
-            assert process.poll() is None, (self.folder / f"{name}.log").read_text()[-2000:]
+            if process.poll() is not None:
+                raise RuntimeError((self.folder / f"{name}.log").read_text()[-2000:])
         try:
             paths = ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"]
             return all(self._session.get(self.url + path, timeout=5).ok for path in paths)

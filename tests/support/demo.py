@@ -2,7 +2,8 @@
 
 from contextlib import contextmanager
 
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
+from tests.support.waiting import eventually
 
 
 def has_its_week(demo):

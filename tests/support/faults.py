@@ -16,7 +16,8 @@ from scheduling.quantity import parse_amount
 from tests.benchmarks.throughput.processes import family
 from tests.support import kube_objects as kube
 from tests.support.control_plane import LEASES
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
+from tests.support.waiting import eventually
 
 ONE_KEY = {"LOADLINE_SECRET_KEY": "the-same-key-for-every-replica-" * 2}
 GIB = 2**30

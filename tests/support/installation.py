@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.chart import as_chart_account
+from tests.support.waiting import eventually
 
 LOADLINE = [sys.executable, "-m", "console.cli"]
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -24,21 +25,6 @@ _FOREIGN = ("LOADLINE_", "DJANGO_", "CELERY_", "DATABASE_URL", "KUBECONFIG", "KU
 def clean_environment(**extra):
     """The test's environment without whatever would steer an installation."""
     return {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN)} | extra
-
-
-def eventually(check, seconds=10.0):
-    """Return check()'s first true result. An AssertionError counts as not yet."""
-    deadline = time.monotonic() + seconds
-    while True:
-        is_last_try = time.monotonic() > deadline
-        try:
-            result = check()
-            assert result, f"still {result!r} after {seconds} s"
-            return result
-        except AssertionError:
-            if is_last_try:
-                raise
-        time.sleep(0.1)
 
 
 @dataclass(frozen=True)

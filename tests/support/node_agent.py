@@ -10,7 +10,7 @@ import time
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests.support.installation import eventually
+from tests.support.waiting import eventually
 
 AGENT = [sys.executable, "-m", "nodeagent"]
 KEY = "a-signing-key"

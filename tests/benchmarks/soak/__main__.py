@@ -15,9 +15,10 @@ from tests.benchmarks.soak.churn import AGENT_NODE, Churn
 from tests.benchmarks.soak.visitor import Visitor
 from tests.benchmarks.soak.vitals import BOUNDS, Vitals
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.node_agent import running_agent
 from tests.support.servers import postgres_server, redis_server
+from tests.support.waiting import eventually
 
 _WARM_UP_SHARE = 1 / 3
 _REPORT_SECONDS = 30

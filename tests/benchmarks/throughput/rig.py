@@ -11,7 +11,8 @@ from console.kube.transport import Transport
 from tests.benchmarks.throughput import processes
 from tests.benchmarks.throughput.scenarios import check_room, make_nodes
 from tests.support import kube_objects
-from tests.support.control_plane import collection_path, wait_until
+from tests.support.control_plane import collection_path
+from tests.support.waiting import eventually
 
 _CONNECTIONS = 16
 _LOOK_EVERY_SECONDS = 0.05
@@ -46,7 +47,7 @@ def wait_until_quiet(pids):
         time.sleep(0.5)
         return processes.cpu_seconds(pids) - before < 0.05
 
-    wait_until(is_quiet, "the scheduler to come to rest", timeout=300)
+    eventually(is_quiet, 300, "the scheduler to come to rest")
 
 
 class Rig:

@@ -12,8 +12,8 @@ from console.runtime.informer import Informer
 from console.runtime.service import SchedulerService
 from console.usage.loads import LoadPoller
 from scheduling.pod import parse_pod
-from tests.support.installation import eventually
 from tests.support.kube_objects import node, pod
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

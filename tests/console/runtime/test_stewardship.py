@@ -8,7 +8,7 @@ from console.runtime.crew import Crew
 from console.runtime.elections import Unopposed
 from console.runtime.fence import Fence
 from console.runtime.stewardship import Stewardship
-from tests.support.installation import eventually
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("kind", ["controller", "steward"])

@@ -23,8 +23,8 @@ from console.webhook.names import CONFIGURATION_PATH
 from console.webhook.registration import heal
 from console.webhook.server import MAX_BODY_BYTES, Server
 from tests.support.accounts import api_client, page_client
-from tests.support.installation import eventually
 from tests.support.kube_objects import pod
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.django_db
 DAY = 86400

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.node_agent import (
     AGENT,
     add_pod_cgroup,
@@ -23,6 +23,7 @@ from tests.support.node_agent import (
     running_agent,
     write_files,
 )
+from tests.support.waiting import eventually
 
 # The wall clock of this one process is off by what a file says.
 SKEWED_AGENT = """

@@ -4,7 +4,8 @@ import math
 
 from tests.support.api_proxy import BIND, POD_WATCH, WATCH
 from tests.support.faults import Stage, kill
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
+from tests.support.waiting import eventually
 
 POD_LIST = r"^GET /api/v1/pods\?limit"
 

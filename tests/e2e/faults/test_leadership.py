@@ -17,8 +17,8 @@ from tests.support.faults import (
     sqlite_url,
     wait_for_standby,
 )
-from tests.support.installation import eventually
 from tests.support.kube_objects import node, pod
+from tests.support.waiting import eventually
 
 LIVE_PODS = "SELECT name FROM decisions_pod WHERE ended_at IS NULL"
 

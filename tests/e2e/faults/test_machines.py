@@ -12,7 +12,7 @@ from tests.support.faults import (
     sqlite_url,
     wait_for_standby,
 )
-from tests.support.installation import eventually
+from tests.support.waiting import eventually
 
 HOUR = 3600
 

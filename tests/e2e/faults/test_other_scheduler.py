@@ -4,7 +4,7 @@ import math
 
 from tests.support.api_proxy import BIND
 from tests.support.faults import Stage, column, replica, sqlite_url
-from tests.support.installation import eventually
+from tests.support.waiting import eventually
 
 THEIRS = {"schedulerName": "default-scheduler"}
 

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.faults import Stage, column, kill, recorded_bindings, replica, wait_for_standby
-from tests.support.installation import eventually
 from tests.support.servers import running_postgres, running_redis
+from tests.support.waiting import eventually
 
 OUTAGE_SECONDS = 60
 RESERVATION = {"requests": {"cpu": 1}, "owners": {"namespaces": ["later"]}}

@@ -8,9 +8,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
-from tests.support.installation import LOADLINE, Installation, clean_environment, eventually
+from tests.support.installation import LOADLINE, Installation, clean_environment
 from tests.support.node_agent import add_pod_cgroup, make_cgroup_root, running_agent
 from tests.support.servers import postgres_server
+from tests.support.waiting import eventually
 
 GIB = 2**30
 BATCH = {"loadline.dev/qos-class": "BE"}

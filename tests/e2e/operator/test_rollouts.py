@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import log_in
-from tests.support.installation import eventually
+from tests.support.waiting import eventually
 
 MEDIA = {"matchLabels": {"pool": "media"}}
 

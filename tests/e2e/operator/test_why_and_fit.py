@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import log_in
-from tests.support.installation import eventually
+from tests.support.waiting import eventually
 
 
 def explained(demo, query, is_wanted):
