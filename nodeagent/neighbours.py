@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
 
 from nodeagent.readings import read_text
+
+# A process has one ID for each PID namespace that it is in.
+_NESTED_PID = re.compile(r"^NSpid:[ \t]+\d+[ \t]+\d", re.MULTILINE)
 
 
 class Neighbours:
@@ -43,4 +47,11 @@ class Neighbours:
         if name is None:
             command = read_text(f"{self._proc_root}/{pid}/cmdline") or ""
             name = os.path.basename(command.partition("\0")[0])
-        return name.strip() == "koordlet"
+        if name.strip() != "koordlet":
+            return False
+        # Any pod may take the name, and would shed its limits. The real one has `hostPID`.
+        status = read_text(f"{self._proc_root}/{pid}/status")
+        if status is None:
+            # It may have ended since its name was read.
+            return os.path.isdir(f"{self._proc_root}/{pid}")
+        return not _NESTED_PID.search(status)

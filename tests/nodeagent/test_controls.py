@@ -198,10 +198,18 @@ def test_observe_mode_keeps_only_the_limits(node, pod):
 def test_beside_koordlet_all_is_put_back(node, pod):
     before = settings_of(node)
     node.enforce({"a": EVERYTHING})
-    write_files(node.folder, {"proc/812/comm": "koordlet\n"})
+    write_files(node.folder, {"proc/812/comm": "koordlet\n", "proc/812/status": "NSpid:\t812\n"})
     states = node.enforce({"a": EVERYTHING})
     assert all("koordlet" in state.reason for state in states.values())
     assert settings_of(node) == before
+
+
+def test_a_pod_that_only_calls_itself_koordlet_switches_nothing_off(node, pod):
+    node.enforce({"a": EVERYTHING})
+    enforced, status = settings_of(node), "Name:\tkoordlet\nNSpid:\t812\t1\nNSpgid:\t812\t1\n"
+    write_files(node.folder, {"proc/812/comm": "koordlet\n", "proc/812/status": status})
+    node.enforce({"a": EVERYTHING})
+    assert settings_of(node) == enforced
 
 
 @pytest.mark.parametrize("order", ["kubelet config", "config kubelet", "both"])
