@@ -2,11 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from console.kube.lease import LeaseRecord, read_lease
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ClusterApi, Raw
+from console.runtime.cluster_api import ClusterApi, Raw, list_items
 from console.webhook.names import INJECTION_LABEL, PRIORITY_CLASS_NAMES
 from scheduling.pod import parse_pod
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY
@@ -46,7 +46,7 @@ def dependants(api: ClusterApi, scheduler_names: Collection[str]) -> dict[str, l
     """By "Kind namespace/name", what each still asks of Loadline."""
     found: dict[str, list[str]] = {}
     for kind, path in _TEMPLATE_HOLDERS.items():
-        for item in _items(api, path):
+        for item in list_items(api, path):
             metadata, spec = item["metadata"], item["spec"]
             owners = {each["kind"] for each in metadata.get("ownerReferences", ())}
             if owners & _TEMPLATE_HOLDERS.keys() or _has_finished(item):
@@ -56,7 +56,7 @@ def dependants(api: ClusterApi, scheduler_names: Collection[str]) -> dict[str, l
                 found[f"{kind} {metadata['namespace']}/{metadata['name']}"] = ties
     # The webhook changes pods and not their templates, and operators keep templates elsewhere.
     of_pods: dict[str, set[str]] = defaultdict(set)
-    for item in _items(api, "/api/v1/pods"):
+    for item in list_items(api, "/api/v1/pods"):
         ties = _ties(item["spec"], scheduler_names)
         if ties and not (pod := parse_pod(item)).finished and not pod.terminating:
             kind, _, name = pod.workload.partition("/")
@@ -64,13 +64,9 @@ def dependants(api: ClusterApi, scheduler_names: Collection[str]) -> dict[str, l
                 where = "" if kind == "Pod" else " (in its pods)"
                 of_pods[title].update(tie + where for tie in ties)
     found |= {title: sorted(ties) for title, ties in of_pods.items()}
-    for item in _items(api, f"/api/v1/namespaces?labelSelector={INJECTION_LABEL}"):
+    for item in list_items(api, f"/api/v1/namespaces?labelSelector={INJECTION_LABEL}"):
         found[f"Namespace {item['metadata']['name']}"] = [f"label {INJECTION_LABEL}"]
     return dict(sorted(found.items()))
-
-
-def _items(api: ClusterApi, path: str) -> Iterator[Raw]:
-    return (item for page in api.list_pages(path) for item in page.items)
 
 
 def _has_finished(item: Raw) -> bool:

@@ -101,5 +101,9 @@ class ClusterApi(Protocol):
     def close(self) -> None: ...
 
 
+def list_items(api: ClusterApi, path: str) -> Iterator[Raw]:
+    return (item for page in api.list_pages(path) for item in page.items)
+
+
 def pod_path(pod: PodRef) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"

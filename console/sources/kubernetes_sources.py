@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
+from console.runtime.cluster_api import ApiError, ClusterApi, Raw, list_items
 from console.sources.readings import GAP_SECONDS, PodKey, Points, Reading, SourceError, Target
 from scheduling.quantity import parse_quantity
 
@@ -59,7 +59,7 @@ class Koordinator:
     ) -> dict[str, float]:
         self._nodes = {}
         try:
-            items = [item for page in api.list_pages(_NODE_METRICS) for item in page.items]
+            items = list(list_items(api, _NODE_METRICS))
         except ApiError as error:
             if error.status == 404:
                 raise SourceError("the cluster has no NodeMetric kind; is it installed?") from None

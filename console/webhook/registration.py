@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from django.conf import settings
 
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
+from console.runtime.cluster_api import ApiError, ClusterApi, Raw, list_items
 from console.webhook import names
 from console.webhook.endpoint import Endpoint, ServiceEndpoint, parse_url
 from console.webhook.models import Authority, Registration
@@ -122,7 +122,7 @@ def _register(api: ClusterApi, endpoint: Endpoint, labels: Sequence[str]) -> Non
 
 def _survey(api: ClusterApi) -> Raw:
     """Make the missing PriorityClasses, and learn what the API server will hold a pod to."""
-    stored = {each["metadata"]["name"]: each for each in _items(api, names.PRIORITY_CLASSES)}
+    stored = {each["metadata"]["name"]: each for each in list_items(api, names.PRIORITY_CLASSES)}
     classes = {}
     for band, name in names.PRIORITY_CLASS_NAMES.items():
         # One that exists is taken as it is: its value cannot be changed, and may be an admin's.
@@ -154,15 +154,11 @@ def _priority_class(band: str, name: str) -> Raw:
 
 def _constrained_namespaces(api: ClusterApi) -> Iterator[str]:
     """A quota refuses a pod that omits what it counts; a LimitRange puts it back, or refuses."""
-    for quota in _items(api, "/api/v1/resourcequotas"):
+    for quota in list_items(api, "/api/v1/resourcequotas"):
         if not _PLAIN_RESOURCES.isdisjoint(quota.get("spec", {}).get("hard") or ()):
             yield quota["metadata"]["namespace"]
-    for limit_range in _items(api, "/api/v1/limitranges"):
+    for limit_range in list_items(api, "/api/v1/limitranges"):
         for limit in limit_range.get("spec", {}).get("limits") or ():
             bounds = (each for each in limit.values() if isinstance(each, dict))
             if not all(map(_PLAIN_RESOURCES.isdisjoint, bounds)):
                 yield limit_range["metadata"]["namespace"]
-
-
-def _items(api: ClusterApi, path: str) -> Iterator[Raw]:
-    return (item for page in api.list_pages(path) for item in page.items)
