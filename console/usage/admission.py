@@ -1,25 +1,26 @@
 """Keeps reports from taking the whole of a web process, so that pages still answer."""
 
+import json
 import logging
 import random
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from django.conf import settings
 
 _THREADS_LEFT_TO_PAGES = 4
 # More would only share one interpreter more thinly with the pages.
-_WORKING = 3
+_WORKING = 2
 _LONGEST_WAIT_SECONDS = 5
-_RETRY_AFTER_SECONDS = range(1, 31)
+_RETRY_AFTER_SECONDS = range(1, 61)
 _REMEMBERED_SECONDS = 30
-_REFUSALS_A_SECOND_OF_WAIT = 10
+_REFUSALS_A_SECOND_OF_WAIT = 5
 
 _log = logging.getLogger(__name__)
-_admitted = threading.Semaphore(settings.WEB_THREADS - _THREADS_LEFT_TO_PAGES)
 _working = threading.Semaphore(_WORKING)
 _refused_at: deque[float] = deque(maxlen=len(_RETRY_AFTER_SECONDS) * _REFUSALS_A_SECOND_OF_WAIT)
 
@@ -35,19 +36,35 @@ class OverloadedError(Exception):
             _log.warning("Reports are being turned away; their agents will send them again.")
         _refused_at.append(now)
         waits = _RETRY_AFTER_SECONDS[: 1 + lately // _REFUSALS_A_SECOND_OF_WAIT]
-        self.retry_after_seconds = random.choice(waits)
+        self.headers = {"Retry-After": str(random.choice(waits))}
+
+
+def shedding(application: WSGIApplication) -> WSGIApplication:
+    """Refuse ahead of Django. Refusals that cost as much as reports would crowd those out."""
+
+    admitted = threading.Semaphore(settings.WEB_THREADS - _THREADS_LEFT_TO_PAGES)
+
+    def answer(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        path = environ["PATH_INFO"]
+        if not (path.startswith("/api/v1/nodes/") and path.endswith("/reports/")):
+            return application(environ, start_response)
+        try:
+            with _holding(admitted, 0):
+                return application(environ, start_response)
+        except OverloadedError as error:
+            body = json.dumps({"detail": str(error)}).encode()
+            headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
+            start_response("503 Service Unavailable", [*(headers | error.headers).items()])
+            return [body]
+
+    return answer
+
+
+def turn_to_work() -> AbstractContextManager[None]:
+    return _holding(_working, _LONGEST_WAIT_SECONDS)
 
 
 @contextmanager
-def place_in_line() -> Iterator[None]:
-    yield from _holding(_admitted, 0)
-
-
-@contextmanager
-def turn_to_work() -> Iterator[None]:
-    yield from _holding(_working, _LONGEST_WAIT_SECONDS)
-
-
 def _holding(places: threading.Semaphore, wait_seconds: float) -> Iterator[None]:
     if not places.acquire(timeout=wait_seconds):
         raise OverloadedError

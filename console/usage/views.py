@@ -1,10 +1,8 @@
 """The REST routes that take reports and give utilization."""
 
 import time
-from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.request import Request
@@ -17,7 +15,7 @@ from console.api.views import ApiView
 from console.nodes.models import Node
 from console.policies.store import current_policies
 from console.usage import schemas
-from console.usage.admission import OverloadedError, place_in_line, turn_to_work
+from console.usage.admission import OverloadedError, turn_to_work
 from console.usage.ingest import ReportError, ingest
 from console.usage.models import DAY
 from console.usage.queries import UnknownZoneError, utilization
@@ -44,20 +42,11 @@ class ReportsView(ApiView):
             )
         # Read first, so that a slow sender holds up nobody.
         report = request.data
-        with turn_to_work():
-            return self._store(name, report, is_node_token)
-
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        """A refusal must cost far less than a report, so it comes before the token is looked up."""
         try:
-            with place_in_line():
-                return super().dispatch(request, *args, **kwargs)
+            with turn_to_work():
+                return self._store(name, report, is_node_token)
         except OverloadedError as error:
-            headers = {"Retry-After": str(error.retry_after_seconds)}
-            response = JsonResponse({"detail": str(error)}, status=503, headers=headers)
-            # Django would log an error for each, a hundred times a second.
-            response._has_been_logged = True  # type: ignore[attr-defined]
-            return response
+            return Response({"detail": str(error)}, status=503, headers=error.headers)
 
     def _store(self, name: str, report: object, is_node_token: bool) -> Response:
         agent_part = report.get("agent") if isinstance(report, dict) else None

@@ -1,7 +1,7 @@
 """Thousands of agents in one cheap process. On the wire each does what the real one does.
 
 It opens a connection for each report, takes pushes, confirms a new config at once, and after a 503
-waits as long as it is told to. Its samples come from a pool that is spelled out beforehand.
+waits once to twice as long as told. Its samples come from a pool that is spelled out beforehand.
 """
 
 import asyncio
@@ -153,7 +153,7 @@ class _Agent:
             start = self.unsent[0] if self.unsent else None
             pause_seconds = await self._send(start)
             if pause_seconds:
-                await asyncio.sleep(pause_seconds)
+                await asyncio.sleep(pause_seconds * random.uniform(1, 2))
             elif start:
                 self.unsent.popleft()
             if pause_seconds or self.unsent:
