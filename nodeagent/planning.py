@@ -212,16 +212,18 @@ class PodPlanner:
     def _plan_io_limit(self, state: ControlState, path: str, rate: int) -> None:
         if not self._hardware.disks:
             raise _CannotError("No disk was found in the block folder of --sys-root.")
-        limits = files.per_disk(self._planned(path))
-        for disk in self._hardware.disks:
-            if self._tree.version == 1:
-                limits[disk] = str(rate)
-                continue
-            keyed = dict(pair.partition("=")[::2] for pair in limits.get(disk, "").split())
-            # io.max refuses a limit of 1.
-            keyed[IO_MAX_KEYS[state.control]] = str(max(rate, 2))
-            limits[disk] = files.io_max_text(files.NO_IO_LIMITS | keyed)
-        self._plan.targets[path] = "\n".join(map(" ".join, sorted(limits.items())))
+        # A v1 limit does not reach the groups inside, where all of a pod's tasks are.
+        for each in [path, *(self._in_containers(path) if self._tree.version == 1 else ())]:
+            limits = files.per_disk(self._planned(each))
+            for disk in self._hardware.disks:
+                if self._tree.version == 1:
+                    limits[disk] = str(rate)
+                    continue
+                keyed = dict(pair.partition("=")[::2] for pair in limits.get(disk, "").split())
+                # io.max refuses a limit of 1.
+                keyed[IO_MAX_KEYS[state.control]] = str(max(rate, 2))
+                limits[disk] = files.io_max_text(files.NO_IO_LIMITS | keyed)
+            self._plan.targets[each] = "\n".join(map(" ".join, sorted(limits.items())))
 
     def _plan_cpuset(self, state: ControlState, path: str, listed: str) -> None:
         is_cpus, wish = state.control == "cpus", self._wish

@@ -193,6 +193,10 @@ def test_a_disk_limit_is_set_and_removed(tmp_path):
         if not node.hardware.disks:
             pytest.skip("no disk")
         node.enforce({"a": {"ioReadIops": 50}})
-        assert f"{node.hardware.disks[0]} 50" in value(pod / "blkio.throttle.read_iops_device")
+        (pod / "late").mkdir()
+        node.enforce({"a": {"ioReadIops": 50}})
+        # A v1 limit holds only the tasks of its own group, and those are in the containers.
+        files = [pod / group / "blkio.throttle.read_iops_device" for group in (".", "web", "late")]
+        assert all(f"{node.hardware.disks[0]} 50" in value(each) for each in files)
         node.restore()
-        assert value(pod / "blkio.throttle.read_iops_device") == ""
+        assert {value(each) for each in files} == {""}
