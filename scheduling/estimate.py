@@ -22,8 +22,8 @@ def estimate(pod: Pod, threshold: Threshold, history: HistoryTable) -> Usage:
     past = history.aggregate(row, threshold.aggregation, threshold.window_seconds)
     resources = pod.resources
     return Usage(
-        min(round(past.cpu_milli), _ceiling(resources, _CPU_NAMES)),
-        min(round(past.memory_bytes), _ceiling(resources, _MEMORY_NAMES)),
+        _capped(round(past.cpu_milli), resources, _CPU_NAMES),
+        _capped(round(past.memory_bytes), resources, _MEMORY_NAMES),
     )
 
 
@@ -36,12 +36,12 @@ def estimate_from_size(pod: Pod, threshold: Threshold) -> Usage:
     )
 
 
-def _ceiling(resources: Resources, names: tuple[str, ...]) -> float:
+def _capped(amount: float, resources: Resources, names: tuple[str, ...]) -> float:
+    """A limit that only some containers have, such as a sidecar's, does not bound the pod."""
     for name in names:
-        # A limit below the request covers only some of the containers.
         if (limit := resources.limits.get(name, 0)) >= max(resources.requests.get(name, 0), 1):
-            return limit
-    return math.inf
+            return limit if amount > limit and name not in resources.partial_limits else amount
+    return amount
 
 
 def _share(resources: Resources, names: tuple[str, ...], percent: float, unsized: float) -> float:
@@ -49,5 +49,6 @@ def _share(resources: Resources, names: tuple[str, ...], percent: float, unsized
         limit = resources.limits.get(name, 0)
         size = max(resources.requests.get(name, 0), limit)
         if size:
-            return min(math.floor(size * percent / 100 + 0.5), limit or math.inf)
+            share = math.floor(size * percent / 100 + 0.5)
+            return _capped(share, resources, (name,)) if 0 < limit < share else share
     return unsized

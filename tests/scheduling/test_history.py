@@ -100,6 +100,16 @@ def test_the_estimate_stays_within_the_pods_limit():
     assert core.cluster.load.expected(parse_pod(raw), Threshold()) == (1000, 4 * GIB)
 
 
+def test_a_sidecars_limit_does_not_cap_the_pods_history():
+    core = Core()
+    tell(core, "web", series([4000] * 12, 4 * GIB))
+    raw = pod("web")
+    resources = {"requests": SMALL, "limits": {"cpu": "2", "memory": "1Gi"}}
+    raw["spec"]["containers"].append({"name": "proxy", "resources": resources})
+    usage = core.cluster.load.expected(parse_pod(raw), Threshold())
+    assert usage == pytest.approx((4000, 4 * GIB), rel=0.005)
+
+
 def test_new_slots_are_merged_and_a_gap_erases_nothing():
     core = Core()
     tell(core, "web", series([1000, 1000, 8000]))

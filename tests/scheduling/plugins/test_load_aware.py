@@ -42,6 +42,15 @@ def test_estimate(requests, limits, percents, expected):
     assert estimate_from_size(parse_pod(sized("p", requests, limits)), threshold) == expected
 
 
+def test_a_sidecars_limit_does_not_cap_the_estimate_of_its_pod():
+    containers = [
+        {"name": "app", "resources": {"requests": FOUR}},
+        {"name": "proxy", "resources": {"limits": {"cpu": "1", "memory": "2Gi"}}},
+    ]
+    estimated = estimate_from_size(parse_pod(pod("p", containers=containers)), Threshold())
+    assert estimated == (4250, 7 * GI)
+
+
 def big_node(usage, *, plugin=None, p95=None, **threshold):
     plugins = [(PrioritySort(), 1), (plugin or LoadAwareScheduling(), 1)]
     core = Core(
