@@ -50,6 +50,8 @@ __all__ = [
 ]
 
 MAX_SCORE = 100
+# How many nodes a pending message describes in `Cycle.details`.
+NODES_IN_MESSAGE = 3
 # A filter of a later stage chooses among the nodes that those before it have left.
 RULE_STAGE, EXTENDER_STAGE, LOAD_STAGE = range(3)
 

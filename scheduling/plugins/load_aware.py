@@ -7,6 +7,7 @@ from scheduling.columns import divisor, least
 from scheduling.framework import (
     LOAD_STAGE,
     MAX_SCORE,
+    NODES_IN_MESSAGE,
     Change,
     Cycle,
     Floats,
@@ -19,8 +20,8 @@ from scheduling.load import Usage
 from scheduling.load_table import LOAD_RESOURCES, limit_percents
 from scheduling.policy import format_duration
 
-_NODES_IN_MESSAGE = 3
 _SINCE = "LoadAwareScheduling.refused_since"
+_WAITS = "LoadAwareScheduling.waits"
 
 
 @dataclass(slots=True)
@@ -156,8 +157,9 @@ class LoadAwareScheduling(Plugin):
                 f"lets it take the coolest node that fits. {self._excess(cycle, due[0])}"
             )
             return int(due[0])
+        cycle.state[_WAITS] = True
         cycle.retry_at = min(cycle.retry_at, relax_at.min(), table.stale_at[rows].min())
-        room = max(_NODES_IN_MESSAGE - len(cycle.details), 0)
+        room = max(NODES_IN_MESSAGE - len(cycle.details), 0)
         cycle.details += [self._excess(cycle, row) for row in rows[:room]]
         return None
 
@@ -193,6 +195,11 @@ class LoadAwareScheduling(Plugin):
             f"{text}, {projected * to_percent:.1f}% with this pod; "
             f"{allowed} (threshold {threshold.name})"
         )
+
+
+def waits_for_load(cycle: Cycle) -> bool:
+    """Whether a node has room for the pod, and load alone keeps it out."""
+    return _WAITS in cycle.state
 
 
 def _describe_estimate(cycle: Cycle, row: int) -> str:

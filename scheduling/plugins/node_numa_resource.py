@@ -7,6 +7,7 @@ from scheduling.cluster import Cluster
 from scheduling.columns import Indexes
 from scheduling.framework import (
     MAX_SCORE,
+    NODES_IN_MESSAGE,
     Binding,
     Change,
     Cycle,
@@ -25,7 +26,6 @@ from scheduling.numa.wishes import Alignment, Wish, WishError, wish_of
 from scheduling.numa.wording import describe_choice, describe_zones
 from scheduling.numa.zone_sets import fewest_zones, sets_that_hold
 
-_NODES_IN_MESSAGE = 3
 # Which of the nodes asked about are refused, why, and where removing pods would not help.
 _Fault = tuple[Mask, str, Mask | bool]
 
@@ -170,7 +170,7 @@ class NodeNUMAResource(Plugin):
     def _add_details(self, cycle: Cycle, wish: Wish, rows: Indexes) -> None:
         if cycle.moved:
             return
-        for row in rows[: max(_NODES_IN_MESSAGE - len(cycle.details), 0)].tolist():
+        for row in rows[: max(NODES_IN_MESSAGE - len(cycle.details), 0)].tolist():
             name = cycle.nodes.nodes[row].name
             # Load is left out, or the message would be rewritten with every report.
             detail = f"Node {name}: {describe_zones(wish, cycle.cluster.zones.ledger(name), {})}."

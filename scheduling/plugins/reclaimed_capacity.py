@@ -2,13 +2,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from scheduling.framework import Change, Cycle, Floats, Refusal
+from scheduling.framework import NODES_IN_MESSAGE, Change, Cycle, Floats, Refusal
 from scheduling.overcommit import RECLAIMED
 from scheduling.trial import Failure, RoomFilter
 from scheduling.units import format_amount
 
 _NAMES = frozenset(RECLAIMED)
-_NODES_IN_MESSAGE = 3
 # The publisher reviews the rest within seconds; one pod's cycle must not wait for all of them.
 _NODES_REVIEWED = 50
 
@@ -33,7 +32,7 @@ class ReclaimedCapacity(RoomFilter):
             yield Refusal(short, _reason(resource), limit < amount)
         if not np.count_nonzero(cycle.feasible > refused):
             # Once the published figure has followed, NodeResourcesFit refuses and cannot say why.
-            for row in refused.nonzero()[0][:_NODES_IN_MESSAGE].tolist():
+            for row in refused.nonzero()[0][:NODES_IN_MESSAGE].tolist():
                 figures = "; ".join(self.figures(cycle, row))
                 cycle.details.append(f"Node {cycle.nodes.nodes[row].name}: {figures}.")
 

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from scheduling.framework import Change, Cycle, Mask, Plugin, Pod, Refusal, Remedy, Victims
 from scheduling.plugins.default_preemption import without_hot_nodes
+from scheduling.plugins.load_aware import waits_for_load
 from scheduling.quantity import exact_quantity
 from scheduling.quota.accounts import Account, charge_of
 from scheduling.quota.reclaim import Reclaim
@@ -44,9 +45,9 @@ class TenantQuota(Plugin):
         candidates = Reclaim(cycle, claims).candidates(resolvable, _excesses(cycle))
         # A node's load is often its borrowers' own, so heat alone must not void a guarantee;
         # but a pod that waits for a node to cool gains nothing by clearing another hot one.
-        waits_for_load = bool(cycle.details)
+        waits_to_cool = waits_for_load(cycle)
         cool = without_hot_nodes(cycle, candidates, Counter()) if candidates else {}
-        candidates = cool if cool or waits_for_load else candidates
+        candidates = cool if cool or waits_to_cool else candidates
         for plugin in cycle.profile.at["review_victims"]:
             candidates = plugin.review_victims(cycle, candidates) if candidates else {}
         if not candidates:

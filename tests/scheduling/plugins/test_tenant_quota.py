@@ -1,5 +1,6 @@
 import pytest
 
+from scheduling.numa.wishes import NODE_POLICY_LABEL
 from scheduling.policy import PolicyDocument, PolicyError, PolicySet
 from scheduling.policy.amounts_field import ResourceAmounts
 from scheduling.quota.runtime import Bid, divide
@@ -59,6 +60,13 @@ def test_a_pod_that_can_never_fit_neither_blocks_nor_evicts():
     core.add(pod("replacement", namespace="b", cpu=1))
     assert settle(core) == []
     assert (cpus(core, "a"), cpus(core, "b")) == (3, 0)
+
+
+def test_a_hot_node_is_cleared_when_the_only_other_is_refused_for_its_zones():
+    strict = node("m", cpu=4, labels={NODE_POLICY_LABEL: "SingleNUMANode"})
+    core = shared([tenant("a", 2), tenant("b")], node("n", cpu=4), strict, *running("b", 2, 2))
+    core.report("n", cpu=90)
+    assert len(core.place(pod("claimant", namespace="a", cpu=2)).victims) == 1
 
 
 def test_nothing_is_evicted_unless_the_claimant_can_then_start():
