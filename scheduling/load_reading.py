@@ -43,6 +43,13 @@ class Reading(NamedTuple):
         return self.whole if with_batch else self.services
 
 
+def is_yet_to_show(pod: Pod, load: NodeLoad) -> bool:
+    """Whether it was bound after the newest sample, or the kubelet is still starting it."""
+    return load.sampled_at - (pod.bound_at or 0) < _BIND_TIME_STEP_SECONDS or (
+        pod.phase == "Pending" and pod.started_at is not None
+    )
+
+
 def sampled(threshold: Threshold, load: NodeLoad | None) -> Reading:
     """A reading of the samples alone."""
     aggregate = load.aggregates.get(threshold.aggregation) if load else None
@@ -70,16 +77,13 @@ def with_pods(
     if not (load and whole and services):
         return reading
     for pod in pods:
-        age_seconds = load.sampled_at - (pod.bound_at or 0)
-        # A pod that the kubelet is still starting uses nothing yet, but is about to.
-        starting = pod.phase == "Pending" and pod.started_at is not None
-        if age_seconds < _BIND_TIME_STEP_SECONDS or starting:
+        if is_yet_to_show(pod, load):
             expected = estimate(pod, threshold, history)
             seen = load.pods.get(pod.uid, NO_USAGE)
             missed = Usage(max(expected[0] - seen[0], 0), max(expected[1] - seen[1], 0))
             # The part that was taken off its estimate shows only in the present level.
             is_measured = pod.uid in load.pods
-        elif age_seconds < _ARRIVAL_SECONDS:
+        elif load.sampled_at - (pod.bound_at or 0) < _ARRIVAL_SECONDS:
             missed, is_measured = NO_USAGE, True
         else:
             continue

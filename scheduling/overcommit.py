@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduling.classes import classify
 from scheduling.load import NodeLoad
+from scheduling.load_reading import is_yet_to_show
 from scheduling.node import Node
 from scheduling.numa import parse_cpu_list
 from scheduling.pod import Pod
@@ -27,8 +28,6 @@ _RESOURCES = (("cpu", MID_CPU, "p95"), ("memory", MID_MEMORY, "p99"))
 _PEAK_ALLOWANCE = 1.1
 # Until then a pod's peak is unknown, so none of its request counts as unused.
 _SETTLED_AFTER_SECONDS = 900
-# The API gives binding times in whole seconds.
-_BIND_TIME_STEP_SECONDS = 1
 
 
 class Offer(NamedTuple):
@@ -103,8 +102,7 @@ def _sum_services(
             continue
         usage, requests = load.pods.get(pod.uid), pod.requests
         age_seconds = load.sampled_at - (pod.bound_at or 0)
-        is_starting = pod.phase == "Pending" and pod.started_at is not None
-        is_new = is_starting or age_seconds < _BIND_TIME_STEP_SECONDS
+        is_new = is_yet_to_show(pod, load)
         for index, (name, mid_name, _) in enumerate(_RESOURCES):
             services, prod_request = totals[index], requests.get(name, 0)
             request = prod_request + requests.get(mid_name, 0)

@@ -135,6 +135,7 @@ class Kind:
         if not isinstance(patch, dict):
             return patch
         merged = dict(spec) if isinstance(spec, dict) else {}
+        known = self._keys_under(prefix)
         for key, value in patch.items():
             path = prefix + key
             field = self.settings.get(path)
@@ -142,16 +143,16 @@ class Kind:
                 merged[key] = self.patched(merged.get(key), value, f"{path}.")
             elif field and field.nullable and field.default is not None:
                 merged[key] = None
-            elif key in merged or self._keys_under(prefix).get(key, not self._keys_under(prefix)):
+            elif key in merged or key in known or not known:
                 merged.pop(key, None)
             else:
                 # A misspelt field is kept so that validation refuses it by name.
                 merged[key] = None
         return merged
 
-    def _keys_under(self, prefix: str) -> dict[str, bool]:
+    def _keys_under(self, prefix: str) -> list[str]:
         paths = (path for path in self.settings if path.startswith(prefix))
-        return dict.fromkeys((path.removeprefix(prefix).partition(".")[0] for path in paths), True)
+        return list(dict.fromkeys(path.removeprefix(prefix).partition(".")[0] for path in paths))
 
     def _read(self, group: Any, prefix: str, values: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if group is None and prefix:
