@@ -140,6 +140,5 @@ def _readings_count_after(summary: NodeSummary, now: float) -> float | None:
     )
     if moved["staying"]:
         return None
-    # On a node whose clock is ahead, old samples would pass for new ones.
-    ahead_seconds = max(0, summary.sampled_at - min(now, summary.updated_at))
-    return float(max(moved["judged_until"] or 0, (moved["last_gone_at"] or 0) + ahead_seconds))
+    gone_at = (moved["last_gone_at"] or 0) + summary.ahead_seconds(now)
+    return float(max(moved["judged_until"] or 0, gone_at))

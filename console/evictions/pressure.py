@@ -90,7 +90,7 @@ class PressureRound:
             summary = NodeSummary.objects.filter(pk=name).first()
             if summary is None or runs_koordlet(name):
                 continue
-            after = readings_count_after(suspect, summary)
+            after = readings_count_after(suspect, summary, scene.now)
             if after is None:
                 continue
             if pressures := pressures_of(suspect, summary, after):
@@ -126,7 +126,7 @@ def runs_koordlet(node_name: str) -> bool:
     return bool(facts.get("koordlet"))
 
 
-def readings_count_after(suspect: Suspect, summary: NodeSummary) -> float | None:
+def readings_count_after(suspect: Suspect, summary: NodeSummary, now: float) -> float | None:
     """The sample time up to which readings are used up; None until a departure is on record."""
     spent = Eviction.objects.filter(node_name=suspect.node.name, state__in=SPENT)
     awaited = set(spent.filter(gone_at=None).values_list("pod_uid", flat=True))
@@ -136,10 +136,8 @@ def readings_count_after(suspect: Suspect, summary: NodeSummary) -> float | None
     if last is None:
         return 0
     gone_at = spent.aggregate(at=Max("gone_at"))["at"] or 0
-    # On a node whose clock is ahead, old samples would pass for new ones.
-    ahead_seconds = max(0, summary.sampled_at - summary.updated_at)
     judged_until: float = last.figures.get("sampledAt", 0)
-    return max(judged_until, max(last.decided_at, gone_at) + ahead_seconds)
+    return max(judged_until, max(last.decided_at, gone_at) + summary.ahead_seconds(now))
 
 
 def pressures_of(suspect: Suspect, summary: NodeSummary, after: float) -> list[Pressure]:

@@ -53,7 +53,7 @@ def rehearse_evictions(
     for suspect in scene.suspects:
         name = suspect.node.name
         summary = NodeSummary.objects.filter(pk=name).first() if is_examined(name) else None
-        if summary and (after := readings_count_after(suspect, summary)) is not None:
+        if summary and (after := readings_count_after(suspect, summary, now)) is not None:
             pressures = pressures_of(suspect, summary, after)
             relieve_node(suspect, pressures, load_of(summary), scene.policies, taker)
     return taker.judged

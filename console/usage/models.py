@@ -50,6 +50,13 @@ class NodeSummary(models.Model):
     def __str__(self) -> str:
         return self.node_name
 
+    def ahead_seconds(self, now: float) -> float:
+        """How far ahead its samples' clock is, at the least, by which old ones would pass for new.
+
+        Agents follow the web process's clock, so `updated_at` may be as far ahead as they are.
+        """
+        return max(0, self.sampled_at - min(now, self.updated_at))
+
     def hourly_p99(self, now: float | None = None) -> HourlyP99:
         """Return the p99 of each of the last 24 clock hours."""
         end = int((time.time() if now is None else now) // HOUR) + 1

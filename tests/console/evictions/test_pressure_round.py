@@ -1,6 +1,7 @@
 """Real ingestion, core and database; the cluster is the demo's, with a say over its answers."""
 
 import time
+from functools import partial
 
 import pytest
 from django.db import OperationalError
@@ -51,14 +52,14 @@ class Bench(SimulatedCluster):
         self.core.remove(self.pods[name])
         del self.sizes[name]
 
-    def report(self, memory=10, cpu=10, seconds=30):
+    def report(self, memory=10, cpu=10, seconds=30, ahead=0):
         def series(cores, gib):
             return {"cpuCores": [cores] * seconds, "memoryBytes": [gib * GIB] * seconds}
 
         pods = {name: series(size, size) for name, size in self.sizes.items()}
-        body = {"start": self.now, "interval": 1, **series(cpu, memory), "pods": pods}
+        body = {"start": self.now + ahead, "interval": 1, **series(cpu, memory), "pods": pods}
         self.now += seconds
-        ingest("n1", body, self.now)
+        ingest("n1", body, self.now + ahead)
 
     def run(self):
         """Each time as a new leader. Returns the pods that the API was asked to evict."""
@@ -90,7 +91,9 @@ def test_the_least_important_batch_pods_go_and_no_more(bench, memory, victims):
     assert bench.run() == list(victims)
 
 
-def test_one_reading_evicts_once(bench):
+@pytest.mark.parametrize("web_clock_ahead", [0, 100])
+def test_one_reading_evicts_once(bench, web_clock_ahead):
+    bench.report = partial(bench.report, ahead=web_clock_ahead)
     bench.report(91)
     assert bench.run() == ["a"]
     bench.report(91)
