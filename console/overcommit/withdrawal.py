@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from console.runtime.cluster_api import ApiError, ClusterApi
+from console.runtime.cluster_api import ApiError, ClusterApi, list_items
 from scheduling.overcommit import RECLAIMED
 from scheduling.pod import Pod, parse_pod
 from scheduling.publication import PUBLISHED_ANNOTATION, Write
@@ -19,8 +19,7 @@ def withdraw_all(api: ClusterApi, *, force: bool = False) -> Withdrawal:
     """Unless forced, a node keeps what is bound, or a restarting kubelet would reject its pods."""
     names = [
         node["metadata"]["name"]
-        for page in api.list_pages("/api/v1/nodes")
-        for node in page.items
+        for node in list_items(api, "/api/v1/nodes")
         if PUBLISHED_ANNOTATION in (node["metadata"].get("annotations") or {})
     ]
     holders = _holders(api) if names and not force else {}
@@ -44,8 +43,7 @@ def withdraw_all(api: ClusterApi, *, force: bool = False) -> Withdrawal:
 
 def _holders(api: ClusterApi) -> dict[str, list[Pod]]:
     holders = defaultdict(list)
-    for page in api.list_pages("/api/v1/pods"):
-        for pod in map(parse_pod, page.items):
-            if not pod.finished and any(each in pod.requests for each in RECLAIMED):
-                holders[pod.node_name].append(pod)
+    for pod in map(parse_pod, list_items(api, "/api/v1/pods")):
+        if not pod.finished and any(each in pod.requests for each in RECLAIMED):
+            holders[pod.node_name].append(pod)
     return holders

@@ -16,7 +16,8 @@ from console.recordings.recording import (
 )
 from console.usage.models import DAY, UsageDay
 from console.usage.queries import workload_series
-from console.usage.workloads import WHOLE_NAMESPACE, read_slots
+from console.usage.usage_days import WHOLE_NAMESPACE
+from console.usage.workloads import read_slots
 
 
 def record_store(start: int, end: int) -> Recording:

@@ -18,7 +18,8 @@ from console.reports.trend import trends
 from console.usage.models import DAY, HOUR
 from console.usage.report import HISTORY_SECONDS, Floats
 from console.usage.slots import SLOT_SECONDS
-from console.usage.workloads import WORKLOAD_KEPT_SECONDS, fold_small_backlog
+from console.usage.usage_days import WORKLOAD_KEPT_SECONDS
+from console.usage.workloads import fold_small_backlog
 
 _SERIES_STEPS_SECONDS = (SLOT_SECONDS, HOUR, 6 * HOUR, DAY)
 _MAX_SERIES_POINTS = 750

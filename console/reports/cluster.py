@@ -15,7 +15,8 @@ from console.reports.models import ClusterSize
 from console.reports.ownership import Ownership, Span, Steps
 from console.reports.period import Period
 from console.usage.models import DAY, HOUR, UsageDay
-from console.usage.workloads import WHOLE_NAMESPACE, fold_small_backlog
+from console.usage.usage_days import WHOLE_NAMESPACE
+from console.usage.workloads import fold_small_backlog
 
 SIZE_FIGURES = ("allocatableCoreHours", "allocatableGiBHours", "allocatableDataPercent")
 # The cluster is guaranteed nothing, so it neither borrows nor lends.

@@ -17,7 +17,7 @@ from console.usage.slots import (
     cut_slots,
     unpack_slots,
 )
-from console.usage.workloads import WHOLE_NAMESPACE
+from console.usage.usage_days import WHOLE_NAMESPACE
 
 # A day of slots takes 14 kB.
 _DAYS_IN_MEMORY = 4000

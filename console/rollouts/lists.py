@@ -1,6 +1,7 @@
 """The lists that pages and REST share."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
@@ -41,17 +42,11 @@ class CoverageFilters(FilterForm):
     state = choice_field("State", {"": "Any state"} | {k: v[0] for k, v in STATES.items()})
 
     def entries(self, kind: str, name: str) -> Any:
-        def entries_of(nodes: Sequence[str]) -> list[Entry]:
-            survey = Survey(nodes)
-            return [
-                survey.entry(node, kind, name) or _unrelated(node, kind, name) for node in nodes
-            ]
-
         text = self.value("q").lower()
         nodes = [node for node in nodes_of(kind, name) if text in node]
         if state := self.value("state"):
             nodes = nodes_in_state(nodes, kind, name, state)
-        return _PerPage(nodes, entries_of)
+        return _PerPage(nodes, partial(_entries, kind, name))
 
 
 def chosen_entries(rollout: Rollout) -> Any:
@@ -60,14 +55,14 @@ def chosen_entries(rollout: Rollout) -> Any:
     faults = dict(rollout.nodes.values_list("node_name", "faults"))
 
     def entries_of(nodes: Sequence[str]) -> list[Entry]:
-        survey = Survey(nodes)
-        return [
-            (survey.entry(node, kind, name) or _unrelated(node, kind, name))
-            | {"faults": faults[node]}
-            for node in nodes
-        ]
+        return [each | {"faults": faults[each["node"]]} for each in _entries(kind, name, nodes)]
 
     return _PerPage(sorted(faults, key=lambda node: (not faults[node], node)), entries_of)
+
+
+def _entries(kind: str, name: str, nodes: Sequence[str]) -> list[Entry]:
+    survey = Survey(nodes)
+    return [survey.entry(node, kind, name) or _unrelated(node, kind, name) for node in nodes]
 
 
 def _unrelated(node: str, kind: str, name: str) -> Entry:

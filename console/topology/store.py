@@ -3,12 +3,12 @@
 import json
 import zlib
 from collections.abc import Mapping
-from itertools import islice
 from typing import Annotated
 
 import msgspec
 from django.db.models import Count, Sum
 
+from console.batches import batches
 from console.topology.models import NodeTopology
 from scheduling.load import Usage
 from scheduling.numa.cpu_lists import MAX_CPUS
@@ -73,8 +73,8 @@ class TopologyPoller:
             return {}
         current = dict(rows.values_list("pk", "checksum"))
         news = dict.fromkeys(self._seen.keys() - current.keys(), Topology())
-        changed = iter([name for name, _ in current.items() - self._seen.items()])
-        while names := list(islice(changed, _NAMES_A_QUERY)):
+        changed = [name for name, _ in current.items() - self._seen.items()]
+        for names in batches(changed, _NAMES_A_QUERY):
             for row in rows.filter(pk__in=names):
                 news[row.pk], current[row.pk] = _topology(row), row.checksum
         self._seen = current

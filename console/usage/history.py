@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from django.db.models import Q
 
+from console.batches import batches
 from console.usage.models import DAY, UsageDay
 from console.usage.slots import POD_SECONDS, SLOT_SECONDS, SLOTS_A_DAY, mean_use, unpack_slots
-from console.usage.workloads import WHOLE_NAMESPACE, last_fold
+from console.usage.usage_days import WHOLE_NAMESPACE
+from console.usage.workloads import last_fold
 from scheduling.history import MAX_SLOTS, Series, WorkloadKey
 
 _SPAN_SECONDS = MAX_SLOTS * SLOT_SECONDS
@@ -32,8 +34,7 @@ class Update(NamedTuple):
 def read_series(keys: Collection[WorkloadKey], now: float) -> dict[WorkloadKey, Series]:
     """Return the past of those workloads that have one."""
     found: dict[WorkloadKey, Series] = {}
-    rest = iter(sorted(keys))
-    while step := list(islice(rest, _WORKLOADS_A_STEP)):
+    for step in batches(sorted(keys), _WORKLOADS_A_STEP):
         found |= _read(dict.fromkeys(step, 0), now)
     return found
 

@@ -1,10 +1,10 @@
 """Node summaries as the scheduling core wants them."""
 
 import time
-from itertools import islice
 
 from django.db.models import Case, Count, F, Max, Sum, Value, When
 
+from console.batches import batches
 from console.prepared import one_of, read
 from console.usage.models import NodeSummary
 from scheduling.load import NodeLoad, Trend, Usage
@@ -63,7 +63,7 @@ class LoadPoller:
             return {}
         changed = (name for name, version in current.items() if self._seen.get(name) != version)
         loads = {}
-        while names := list(islice(changed, _NAMES_A_QUERY)):
+        for names in batches(changed, _NAMES_A_QUERY):
             for summary in read(NodeSummary, *one_of("node_name", names), without=_UNUSED):
                 loads[summary.node_name] = load_of(summary)
         self._seen = current

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from console.decisions.models import Pod
 from console.nodes.models import Node
 from console.usage.buckets import Histograms, Samples, merge, read_buckets, window_grid
 from console.usage.models import NodeState, NodeSummary
 from console.usage.report import RESOURCES, Floats, stream_name
 from console.usage.slots import POD_SECONDS, mean_use, measured_seconds
 from console.usage.workloads import read_slots
-from scheduling.load import Usage
 from scheduling.policy import AGGREGATIONS
 
 
@@ -75,13 +73,6 @@ def _figures(
 def zones_of(node_name: str) -> list[str]:
     """Return the names of the zones that a node has reported, numbers in numeric order."""
     return sorted(_zones(node_name), key=lambda name: (len(name), name))
-
-
-def pod_usage(uid: str) -> Usage | None:
-    """Return a pod's mean use over the last half minute that its node reported, if measured."""
-    node_name = Pod.objects.filter(pk=uid).values("node_name")
-    pods = NodeSummary.objects.filter(pk__in=node_name).values_list("pods", flat=True).first()
-    return Usage(*pods[uid]) if pods and uid in pods else None
 
 
 def workload_series(namespace: str, workload: str, start: float, end: float) -> WorkloadSeries:

@@ -5,7 +5,7 @@ from django.db import transaction
 from console.usage.buckets import LEVELS
 from console.usage.models import DAY, Bucket, LedgerDay, NodeState, NodeSummary, UsageDay
 from console.usage.report import HISTORY_SECONDS
-from console.usage.workloads import WHOLE_NAMESPACE, WORKLOAD_KEPT_SECONDS
+from console.usage.usage_days import WHOLE_NAMESPACE, WORKLOAD_KEPT_SECONDS
 
 
 def prune_usage(now: float) -> None:

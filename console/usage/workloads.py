@@ -1,8 +1,7 @@
 """Fold reported pod usage into the series of workloads and namespaces."""
 
-from collections.abc import Collection, Iterator
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,8 +20,6 @@ from console.usage.slots import (
     pack_slots,
     unpack_slots,
 )
-from console.usage.usage_days import WHOLE_NAMESPACE as WHOLE_NAMESPACE
-from console.usage.usage_days import WORKLOAD_KEPT_SECONDS as WORKLOAD_KEPT_SECONDS
 from console.usage.usage_days import Additions, first_live_slot
 
 # Samples wait this long for their pod to appear in the inventory.
@@ -31,7 +28,6 @@ _BATCHES_A_STEP = 200
 # On SQLite a transaction holds up every other writer, so it takes one step.
 _STEPS_A_TRANSACTION = {"sqlite": 1, "postgresql": 150}
 _SLOTS_A_STEP = 100_000
-_KEYS_A_QUERY = 500
 # Each fold rewrites its workloads' rows, so a large cluster's are left to gather for longer.
 _SMALL_BACKLOG_BATCHES = 50
 _LARGE_BACKLOG_BATCHES = 1000
@@ -44,8 +40,6 @@ _READ = (
 _OWNERS = "SELECT uid, namespace, workload, node_name FROM decisions_pod WHERE "
 _UNKNOWN, _REFUSED = -1, -2
 
-_T = TypeVar("_T")
-
 
 class _Source(NamedTuple):
     """A node's reports mostly name the same pods, which are then looked up once."""
@@ -53,13 +47,6 @@ class _Source(NamedTuple):
     node_name: str
     is_node_token: bool
     uids_json: str
-
-
-def chunks(items: Collection[_T]) -> Iterator[list[_T]]:
-    """Split keys into lists short enough for one query's parameters."""
-    rest = iter(items)
-    while chunk := list(islice(rest, _KEYS_A_QUERY)):
-        yield chunk
 
 
 def fold_pod_usage(now: float) -> None:

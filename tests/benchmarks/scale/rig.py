@@ -12,8 +12,9 @@ import django
 from django.core.management import call_command
 
 from tests.benchmarks.worker_memory import serve_cluster
-from tests.support.installation import Installation, eventually
+from tests.support.installation import Installation
 from tests.support.servers import postgres_server, redis_server
+from tests.support.waiting import eventually
 
 PODS_A_NODE = 30
 _SETTLE_SECONDS = 900

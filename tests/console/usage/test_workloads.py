@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from console.usage.ingest import ingest
-from console.usage.models import DAY, PodBatch
-from console.usage.queries import pod_usage, workload_series
+from console.usage.models import DAY, NodeSummary, PodBatch
+from console.usage.queries import workload_series
 from console.usage.workloads import fold_pod_usage
 from tests.support.usage import GIB, MIDNIGHT, NOW, add_pod, make_report
 
@@ -28,7 +28,7 @@ def test_pods_on_several_nodes_add_up_in_aligned_slots():
     found = series(MIDNIGHT - 300, MIDNIGHT + 600)
     np.testing.assert_equal(found.cpu_milli_per_pod, [1000, 2000, np.nan])
     np.testing.assert_equal(found.cpu_milli_total, [1000, 4000, np.nan])
-    assert pod_usage("b") == (3000, 3 * GIB)
+    assert NodeSummary.objects.get(pk="n2").pods == {"b": [3000, 3 * GIB]}
 
 
 def test_a_replacement_pod_does_not_double_the_total():
