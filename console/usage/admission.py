@@ -18,7 +18,7 @@ _WORKING = 2
 _LONGEST_WAIT_SECONDS = 5
 _RETRY_AFTER_SECONDS = range(1, 61)
 _REMEMBERED_SECONDS = 30
-_REFUSALS_A_SECOND_OF_WAIT = 5
+_REFUSALS_A_SECOND_OF_WAIT = 20
 
 _log = logging.getLogger(__name__)
 _working = threading.Semaphore(_WORKING)
