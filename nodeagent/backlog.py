@@ -18,6 +18,10 @@ _MAX_SAMPLES_A_REPORT = 60
 _MAX_BYTES = 8 * 1024 * 1024
 # Each takes a block of the disk, however small it is.
 _MAX_REPORTS = 2880
+# Most of what a report costs the console is the same for any length. These keep a joined one
+# short enough to be answered soon, and far below the console's 8 MiB.
+_MAX_JOINED_SAMPLES = 300
+_MAX_JOINED_BYTES = 256 * 1024
 _MISSED = Usage(None, None)
 
 
@@ -27,12 +31,34 @@ class Sealed:
 
     # By the agent's steady clock.
     start: int
+    sample_count: int
     packed: bytes
     spool_name: str | None = None
 
-    def unpack(self, correction_seconds: int = 0) -> dict[str, Any]:
-        report: dict[str, Any] = json.loads(zlib.decompress(self.packed))
-        return report | {"start": self.start + correction_seconds}
+
+def joined(run: Sequence[Sealed], correction_seconds: int = 0) -> dict[str, Any]:
+    """One report of several that follow each other."""
+    parts = [_unpack(sealed.packed) for sealed in run]
+
+    def series(holders: list[dict[str, Any]]) -> dict[str, Any]:
+        whole = {key: value for holder in holders for key, value in holder.items()}
+        for key in ("cpuCores", "memoryBytes"):
+            whole[key] = [
+                value
+                for holder, sealed in zip(holders, run, strict=True)
+                for value in holder.get(key) or [None] * sealed.sample_count
+            ]
+        return whole
+
+    report = series(parts) | {"start": run[0].start + correction_seconds}
+    for group in ("zones", "pods"):
+        names = {name for part in parts for name in part[group]}
+        report[group] = {name: series([p[group].get(name, {}) for p in parts]) for name in names}
+    return report
+
+
+def _unpack(packed: bytes) -> dict[str, Any]:
+    return dict(json.loads(zlib.decompress(packed)))
 
 
 class Backlog:
@@ -47,10 +73,9 @@ class Backlog:
         self._reports: deque[Sealed] = deque()
         self._held_bytes = 0
         for start, name, packed in spool.saved():
-            sealed = Sealed(start, packed, name)
             try:
-                sealed.unpack()
-            except (zlib.error, ValueError, TypeError):
+                sealed = Sealed(start, len(_unpack(packed)["cpuCores"]), packed, name)
+            except (zlib.error, ValueError, TypeError, KeyError):
                 _log.warning("Dropping the saved report %s, which is damaged.", name)
                 spool.remove(name)
             else:
@@ -70,8 +95,8 @@ class Backlog:
         """Close the report being gathered."""
         if self._samples:
             report = json.dumps(_report(self._samples), separators=(",", ":"))
+            self._hold(Sealed(self._start, len(self._samples), zlib.compress(report.encode(), 1)))
             self._samples = []
-            self._hold(Sealed(self._start, zlib.compress(report.encode(), 1)))
 
     def save(self) -> None:
         """Put on the disk what is only in memory."""
@@ -83,14 +108,25 @@ class Backlog:
                 if sealed.spool_name is None:
                     return
 
-    def newest(self) -> Sealed | None:
+    def newest(self) -> list[Sealed]:
+        """The newest report, after any that lead up to it without a gap and fit in one request."""
+        run: list[Sealed] = []
+        sample_count = size_bytes = 0
         with self._lock:
-            return self._reports[-1] if self._reports else None
+            for sealed in reversed(self._reports):
+                sample_count += sealed.sample_count
+                size_bytes += len(sealed.packed)
+                fits = sample_count <= _MAX_JOINED_SAMPLES and size_bytes <= _MAX_JOINED_BYTES
+                if run and not (fits and sealed.start + sealed.sample_count == run[0].start):
+                    break
+                run.insert(0, sealed)
+        return run
 
-    def discard(self, sealed: Sealed) -> None:
+    def discard(self, run: Sequence[Sealed]) -> None:
         with self._lock:
-            if sealed in self._reports:
-                self._drop(sealed)
+            for sealed in run:
+                if sealed in self._reports:
+                    self._drop(sealed)
 
     def _hold(self, sealed: Sealed) -> None:
         with self._lock:

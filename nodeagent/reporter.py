@@ -9,7 +9,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
-from nodeagent.backlog import Backlog, Sealed
+from nodeagent.backlog import Backlog, Sealed, joined
 from nodeagent.clock import Clock
 from nodeagent.config import ConfigRefusedError, Inbox
 from nodeagent.console_client import ConsoleClient
@@ -95,7 +95,7 @@ class Reporter:
 
     def _catch_up_seconds(self, took_seconds: float) -> float | None:
         """When to send an older report. A console that answers slowly gets them slowly."""
-        if self._backlog.newest() is None:
+        if not self._backlog.newest():
             return None
         usual_seconds = min(self._every_seconds, _USUAL_REPORT_SECONDS)
         seconds = max(usual_seconds / _CATCH_UP_SPEED, took_seconds * _CATCH_UP_SPEED)
@@ -106,7 +106,7 @@ class Reporter:
         try:
             if self._clock.correction_seconds is None:
                 # No sample leaves before the console's time is known.
-                self._send(None)
+                self._send([])
                 if self._backlog.newest():
                     self._send(self._backlog.newest())
             else:
@@ -122,13 +122,13 @@ class Reporter:
             self._last_failure = None
         return True
 
-    def _send(self, sealed: Sealed | None) -> None:
+    def _send(self, run: list[Sealed]) -> None:
         correction_seconds = self._clock.correction_seconds or 0
 
         def build_report(local_address: str) -> dict[str, Any]:
             agent = self._describe_agent(local_address)
             agent["errors"] = [*self._problems.values(), *agent["errors"]]
-            return (sealed.unpack(correction_seconds) if sealed else {}) | {"agent": agent}
+            return (joined(run, correction_seconds) if run else {}) | {"agent": agent}
 
         asked_at = self._clock.steady()
         status, body, self._retry_after_seconds = self._client.post(build_report)
@@ -136,17 +136,17 @@ class Reporter:
             reply = json.loads(body)
             self._learn_time(reply, asked_at)
             self._take_config(reply)
-            if sealed:
-                self._backlog.discard(sealed)
+            if run:
+                self._backlog.discard(run)
                 self._note("samples", None)
             return
         answer = f"HTTP {status} {' '.join(body[:300].decode(errors='replace').split())}"
-        if not sealed or status not in _FINAL_REFUSALS:
+        if not run or status not in _FINAL_REFUSALS:
             raise AgentError(f"the console answered {answer}")
         # The fault may lie with the status, or with a step of the console's clock.
-        self._send(None)
+        self._send([])
         if self._clock.correction_seconds == correction_seconds:
-            self._backlog.discard(sealed)
+            self._backlog.discard(run)
             self._note("samples", f"The console refused samples: {answer}")
 
     def _learn_time(self, reply: object, asked_at: float) -> None:

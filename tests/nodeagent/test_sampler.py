@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from nodeagent import cgroups
-from nodeagent.backlog import Backlog
+from nodeagent.backlog import Backlog, joined
 from nodeagent.clock import Clock
 from nodeagent.sampler import Sample, Sampler, Usage
 from nodeagent.spool import Spool
@@ -96,9 +96,9 @@ def test_an_unknown_layout_is_named(tmp_path):
 
 def drain(backlog):
     reports = []
-    while sealed := backlog.newest():
-        reports.insert(0, sealed.unpack())
-        backlog.discard(sealed)
+    while run := backlog.newest()[-1:]:
+        reports.insert(0, joined(run))
+        backlog.discard(run)
     return reports
 
 
@@ -111,6 +111,21 @@ def test_gaps_stay_gaps(tmp_path):
     first, second = drain(backlog)
     assert first["pods"] == {UID: {"cpuCores": [None, 0.5], "memoryBytes": [None, 7]}}
     assert (first["start"], second["start"], second["cpuCores"]) == (10, 20, [3])
+
+
+def test_reports_that_waited_go_as_one_until_a_gap_or_five_minutes(tmp_path):
+    backlog = Backlog(Spool(tmp_path, Clock()))
+    for second in (*range(400), 500, 501, 502):
+        backlog.add(
+            second, Sample(Usage(1, second), {}, {}, {UID: Usage(2, 7)} if second == 501 else {})
+        )
+        if second >= 500:
+            backlog.seal()
+    report = joined(run := backlog.newest(), correction_seconds=5)
+    assert (len(run), report["start"], report["memoryBytes"]) == (3, 505, [500, 501, 502])
+    assert report["pods"] == {UID: {"cpuCores": [None, 2, None], "memoryBytes": [None, 7, None]}}
+    backlog.discard(run)
+    assert joined(backlog.newest())["memoryBytes"] == list(range(120, 400))
 
 
 def test_a_full_backlog_drops_its_oldest_reports(tmp_path):

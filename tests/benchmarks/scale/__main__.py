@@ -76,10 +76,12 @@ class _Table:
         cpu = {part: used - cpu_before[part] for part, used in self._cpu_seconds().items()}
         statuses = Counter(reply.status for reply in replies)
         stored = [reply for reply in replies if reply.accepted]
+        sample_count = sum(reply.accepted for reply in stored)
         waits = [1000 * reply.seconds for reply in stored] or [np.nan]
         figures = {
             "seconds": seconds,
             "reports/s accepted": len(stored) / seconds,
+            "% of samples stored": 100 * sample_count / seconds / self._reporters.node_count,
             "reply p50, ms": np.percentile(waits, 50),
             "reply p95, ms": np.percentile(waits, 95),
             "confirmations": statuses.pop(200, 0) - len(stored),

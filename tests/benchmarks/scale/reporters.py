@@ -1,7 +1,8 @@
 """Thousands of agents in one cheap process. On the wire each does what the real one does.
 
 It opens a connection for each report, takes pushes, confirms a new config at once, and after a 503
-waits once to twice as long as told. Its samples come from a pool that is spelled out beforehand.
+waits once to twice as long as told, then sends what has piled up as one report.
+Its samples come from a pool that is spelled out beforehand.
 """
 
 import asyncio
@@ -9,7 +10,6 @@ import hashlib
 import multiprocessing
 import random
 import time
-from collections import deque
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +17,7 @@ import numpy as np
 
 PERIOD_SECONDS = 30
 _POOL = 64
+_MOST_JOINED = 10
 _TIMEOUT_SECONDS = 15
 _LOADS_CORES = (8, 14, 19, 24)
 # One node in this many suppresses batch pods, and so repeats half an hour of activity.
@@ -55,6 +56,7 @@ class Reporters:
     """`nodes` holds each node's name, token and pod UIDs."""
 
     def __init__(self, port, nodes):
+        self.node_count = len(nodes)
         self._pipe, theirs = multiprocessing.Pipe()
         context = multiprocessing.get_context("spawn")
         self.process = context.Process(target=_run, args=(port, nodes, theirs), daemon=True)
@@ -78,8 +80,12 @@ class _Fleet:
         generator = np.random.default_rng(0)
         sizes = {0.3, *_LOADS_CORES, *(cores / 2 for cores in _LOADS_CORES)}
         self.pools = {
-            cores: [_encode(samples(generator, cores))[1:-1] for _ in range(_POOL)]
+            (cores, periods): [
+                _encode(samples(generator, cores, periods * PERIOD_SECONDS))[1:-1]
+                for _ in range(_POOL)
+            ]
             for cores in sizes
+            for periods in range(1, _MOST_JOINED + 1)
         }
         self.port, self.push_port, self.replies, self.agents = port, None, [], {}
         self._activity = (0, b"")
@@ -122,7 +128,7 @@ class _Agent:
         self._pod_count = len(uids)
         self._held, self._signature, self._status = (0, 0), None, b'"controls":[]'
         self._due = asyncio.Event()
-        self.unsent = deque()
+        self.unsent = []
 
     def tick(self, at):
         self.unsent.append(int(at) - PERIOD_SECONDS)
@@ -150,16 +156,16 @@ class _Agent:
     async def run(self):
         while await self._due.wait():
             self._due.clear()
-            start = self.unsent[0] if self.unsent else None
-            pause_seconds = await self._send(start)
+            periods = min(len(self.unsent), _MOST_JOINED)
+            pause_seconds = await self._send(periods)
             if pause_seconds:
                 await asyncio.sleep(pause_seconds * random.uniform(1, 2))
-            elif start:
-                self.unsent.popleft()
+            else:
+                del self.unsent[:periods]
             if pause_seconds or self.unsent:
                 self._due.set()
 
-    def _body(self, start):
+    def _body(self, periods):
         fleet = self._fleet
         agent = b'"agent":{%s,%s,"listen":{"port":%d},"activity":{"points":%s,"throttles":[]}}' % (
             self._status,
@@ -167,19 +173,20 @@ class _Agent:
             fleet.push_port,
             b"[]" if self._number % _ACTIVE_EVERY else fleet.activity(),
         )
-        if start is None:
+        if not periods:
             return b"{%s}" % agent
         cores = _LOADS_CORES[self._number % len(_LOADS_CORES)]
-        first, second = random.choices(fleet.pools[cores / 2], k=2)
+        start, whole = self.unsent[0], random.choice(fleet.pools[cores, periods])
+        first, second = random.choices(fleet.pools[cores / 2, periods], k=2)
         return b'{"start":%d,"interval":1,%s,"zones":{"0":{%s,%s},"1":{%s,%s}},"pods":{%s},%s}' % (
-            *(start, random.choice(fleet.pools[cores]), _ZONE_SIZE, first, _ZONE_SIZE, second),
-            self._pods % tuple(random.choices(fleet.pools[0.3], k=self._pod_count)),
+            *(start, whole, _ZONE_SIZE, first, _ZONE_SIZE, second),
+            self._pods % tuple(random.choices(fleet.pools[0.3, periods], k=self._pod_count)),
             agent,
         )
 
-    async def _send(self, start):
+    async def _send(self, periods):
         """Return how long to wait before sending it again, or 0."""
-        body, began_at = self._body(start), time.time()
+        body, began_at = self._body(periods), time.time()
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 reader, writer = await asyncio.open_connection("127.0.0.1", self._fleet.port)
