@@ -1,0 +1,129 @@
+"""The manual's links lead somewhere, and it names just the commands and settings that exist."""
+
+import argparse
+import re
+from collections import Counter
+from pathlib import Path
+
+import click
+import pytest
+
+from console.accounts import config
+from console.cli.main import _loadline
+from nodeagent.cli import _parser
+
+ROOT = Path(__file__).parent.parent
+README = ROOT / "README.md"
+PAGES = {path: path.read_text() for path in [README, *sorted(ROOT.glob("docs/**/*.md"))]}
+MANUAL = "\n".join(PAGES.values())
+FENCED = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
+OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+VARIABLE = re.compile(r"LOADLINE_[A-Z_]*[A-Z]\b")
+CALL = re.compile(r"(?:^|[`|] ?|-- )(loadline(?:-agent)? [a-z]+)([^`|#(\n]*)", re.MULTILINE)
+# Options of kubectl, Helm, Docker, Git, curl, Django, pytest and kube-scheduler.
+FOREIGN_OPTIONS = {
+    *("--for", "--force", "--from-literal", "--server-side", "--type"),
+    *("--create-namespace", "--reuse-values", "--set", "--show-only"),
+    *("--build", "--platform", "--push", "--format", "--data-binary", "--deploy", "--basetemp"),
+    *("--config", "--kube-api-qps", "--pod-max-in-unschedulable-pods-duration"),
+}
+# A command sets these for its own processes, over whatever it was given.
+INTERNAL_VARIABLES = {
+    "LOADLINE_HOST",
+    "LOADLINE_INJECTION_LABELS",
+    "LOADLINE_ROLE",
+    "LOADLINE_SERVED_CERTIFICATE",
+    "LOADLINE_SIMULATED",
+}
+
+
+def links_of(page):
+    """Each relative link as (file, anchor)."""
+    for target in re.findall(r"\]\(([^)\s]+)\)", FENCED.sub("", PAGES[page])):
+        if not re.match(r"[a-z]+:", target):
+            name, _, anchor = target.partition("#")
+            yield (page.parent / name).resolve() if name else page, anchor
+
+
+def anchors_of(page):
+    """As GitHub makes them: a heading that repeats gets -1, -2 and so on."""
+    headings = re.findall(r"^#+ (.+)", FENCED.sub("", PAGES[page]), re.MULTILINE)
+    slugs = Counter(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)
+    return {f"{slug}-{n}" if n else slug for slug, count in slugs.items() for n in range(count)}
+
+
+def source_of(*patterns):
+    return "\n".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
+
+
+@pytest.fixture(scope="module")
+def commands():
+    """The long options of each command, by names like "loadline up"."""
+    context = click.Context(_loadline)
+    found = {
+        f"loadline {name}": [
+            each for option in _loadline.get_command(context, name).params for each in option.opts
+        ]
+        for name in _loadline.list_commands(context)
+    }
+    (agent,) = (a for a in _parser()._actions if isinstance(a, argparse._SubParsersAction))
+    for name, parser in agent.choices.items():
+        found[f"loadline-agent {name}"] = [s for a in parser._actions for s in a.option_strings]
+    return {name: {"--help", *filter(OPTION.fullmatch, each)} for name, each in found.items()}
+
+
+def test_every_link_and_anchor_resolves():
+    broken = [
+        f"{page.name}: {target.name}#{anchor}"
+        for page in PAGES
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\((docs/[^)#]+)", PAGES[README].partition("\n## Manual\n")[2])
+    assert {ROOT / name for name in listed} == PAGES.keys() - {README}
+
+
+def test_the_commands_are_those_that_exist(commands):
+    assert {name for name, _ in CALL.findall(MANUAL)} == commands.keys()
+
+
+def test_a_command_is_shown_only_with_options_that_it_takes(commands):
+    wrong = [
+        f"{name} {option}"
+        for name, rest in CALL.findall(MANUAL.replace("\\\n", ""))
+        for option in OPTION.findall(rest)
+        if option not in commands[name]
+    ]
+    assert wrong == []
+
+
+def test_each_option_is_on_a_page_that_names_its_command(commands):
+    missing = [
+        f"{name} {option}"
+        for name, options in commands.items()
+        for option in options
+        if not any(name in text and option in OPTION.findall(text) for text in PAGES.values())
+    ]
+    assert missing == []
+
+
+def test_no_option_is_documented_that_nothing_takes(commands):
+    tools = source_of("tests/benchmarks/**/*.py", "tests/e2e/**/*.py")
+    of_tools = re.findall(r'\badd(?:_argument)?\(\s*"(--[a-z-]+)"', tools)
+    known = FOREIGN_OPTIONS.union(["--version"], of_tools, *commands.values())
+    assert set(OPTION.findall(MANUAL)) - known == set()
+
+
+def test_the_variables_are_those_that_are_read():
+    read = set(VARIABLE.findall(source_of("console/**/*.py", "nodeagent/**/*.py")))
+    # Single sign-on's names are put together, in the code and in the manual's table.
+    read |= {config._OIDC + n for n in (*config._REQUIRED, *config._GROUP_LISTS, *config._OPTIONAL)}
+    table = MANUAL.partition(f"| `{config._OIDC}` + |")[2].partition("\n\n")[0]
+    first_cells = " ".join(re.findall(r"^\|([^|]*)", table, re.MULTILINE))
+    documented = {config._OIDC + name for name in re.findall(r"[A-Z_]+", first_cells)}
+    assert documented | set(VARIABLE.findall(MANUAL)) == read - INTERNAL_VARIABLES
+    assert read >= INTERNAL_VARIABLES
