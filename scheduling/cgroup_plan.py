@@ -11,15 +11,15 @@ from scheduling.cgroup_controls import Controls, kept_limits, policy_controls
 from scheduling.cgroup_cpusets import Cpusets, plan_cpusets
 from scheduling.classes import Standing
 from scheduling.numa import format_cpu_list
+from scheduling.overcommit import RECLAIMED
 from scheduling.policy import PolicySet, QoSPolicy, Threshold
 from scheduling.policy.kinds import DEFAULT_SCHEDULER_NAME
-from scheduling.resources import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY, Amounts
+from scheduling.resources import Amounts
 
 __all__ = ["STATIC_POD_HASH", "NodePlan", "NodeShape", "PodIntent", "PodOnNode", "plan_node"]
 
 STATIC_POD_HASH = "kubernetes.io/config.mirror"
 _HASH = re.compile(r"[0-9a-f]{32}")
-_RECLAIMED = frozenset((BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY))
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +106,7 @@ def plan_node(policies: PolicySet, node: NodeShape, pods: Sequence[PodOnNode]) -
         standing, class_fault = granted_standing(policies, pod, node.labels)
         if class_fault:
             class_faults[pod.uid] = class_fault
-        if standing.qos_class or class_fault or not _RECLAIMED.isdisjoint(pod.requests):
+        if standing.qos_class or class_fault or not pod.requests.keys().isdisjoint(RECLAIMED):
             managed.append((pod, standing))
     hashes = _static_hashes(pods)
     if policies.mode != "enforce":

@@ -18,6 +18,7 @@ def observe(scheduler: Scheduler, now: float) -> States:
     for tenant in cluster.policies.tenants:
         figures = cluster.quotas.figures(tenant.name)
         states[tenant.name] = {measure: dict(getattr(figures, measure)) for measure in MEASURES}
+        states[tenant.name]["fairShare"] = figures.fair_share
     for name, entries in scheduler.queue.by_tenant().items():
         waiting = [each for each in entries if each.pod.uid not in cluster.placed]
         if waiting and name in states:

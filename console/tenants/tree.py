@@ -75,7 +75,8 @@ class Tree:
     def status(self, name: str) -> dict[str, Any]:
         """For REST. A figure that the leader has not given is None."""
         state, tenant = self.state(name), self._visible.get(name)
-        figures = {m: in_whole_units(state[m]) if m in state else None for m in MEASURES}
+        names = (*MEASURES, "fairShare")
+        figures = {key: in_whole_units(state[key]) if key in state else None for key in names}
         warnings = self.warnings(tenant) if tenant else []
         return figures | {"queue": self.queue(name), "warnings": warnings}
 

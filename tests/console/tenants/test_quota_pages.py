@@ -119,6 +119,8 @@ def test_the_status_has_the_figures_the_queue_and_the_warning(leader):
     api = api_client()
     status = api.get("/api/v1/tenants/borrower/").json()["status"]
     assert [status[key]["cpu"] for key in ("guaranteed", "used", "borrowed")] == [4, 12, 8]
+    # It wants 20 cores, and its parent's ceiling is 14.
+    assert status["fairShare"]["cpu"] == 14
     assert (status["queue"]["length"], status["queue"]["head"]["name"]) == (2, "big")
     assert status["queue"]["head"]["reason"].startswith("0/2 nodes are available")
     assert status["warnings"] == []

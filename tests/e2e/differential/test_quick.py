@@ -12,6 +12,8 @@ from tests.support.control_plane import ControlPlane
 def recordings():
     # A control plane of its own: the drawn namespaces and classes must not reach other tests.
     with ControlPlane() as plane:
+        if (minor := plane.request("GET", "/version")["minor"]) != "34":
+            pytest.skip(f"Loadline is held to kube-scheduler 1.34, and this is 1.{minor}")
         prepare(plane)
         return [record(plane, seed) for seed in range(6)]
 

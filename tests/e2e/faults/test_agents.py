@@ -127,7 +127,7 @@ def test_with_the_console_away_the_config_holds_and_no_report_is_lost(plane, con
         assert console.api("POST", "nodes/alone/reports/", report).json["accepted"] == 0
 
 
-def test_an_agent_waits_as_told_and_then_sends_the_present_first(tmp_path):
+def test_an_agent_waits_as_told_and_then_sends_what_waited_at_once(tmp_path):
     add_pod_cgroup(make_cgroup_root(tmp_path), "a")
     with fake_console() as console:
         console.status, console.retry_after = 503, "2"
@@ -136,9 +136,10 @@ def test_an_agent_waits_as_told_and_then_sends_the_present_first(tmp_path):
             console.status = 200
             eventually(lambda: len([each for each in console.reports if "start" in each]) > 2, 20)
     assert all(after - before >= 2 for before, after in pairwise(console.asked_at[:3]))
-    starts = [each["start"] for each in console.reports if "start" in each]
-    assert starts[0] > min(starts)
-    assert len(starts) == len(set(starts))
+    sampled = [each for each in console.reports if "start" in each]
+    assert len(sampled[0]["cpuCores"]) > 1
+    seconds = [each["start"] + at for each in sampled for at in range(len(each["cpuCores"]))]
+    assert len(seconds) == len(set(seconds))
 
 
 def test_on_a_full_disk_nothing_is_changed_that_could_not_be_put_back(tmp_path):
