@@ -7,8 +7,6 @@ from tests.support.faults import Stage, kill
 from tests.support.installation import Installation
 from tests.support.waiting import eventually
 
-POD_LIST = r"^GET /api/v1/pods\?limit"
-
 
 def throttle_binds_after(proxy, *, answered, unanswered=0):
     """The new faults are in place before the old 429s end, so the backlog cannot slip through."""
@@ -33,10 +31,10 @@ def test_a_cut_watch_a_410_a_429_and_a_kill_leave_every_node_exactly_full(cluste
         proxy.cut_watches()
         stage.add_job()
         eventually(lambda: loadline.request("GET", "/readyz").status == 503, 30)
-        lists_before = len(proxy.times_of(POD_LIST))
         proxy.inject(POD_WATCH, 410)
         proxy.heal(WATCH)
-        eventually(lambda: len(proxy.times_of(POD_LIST)) > lists_before + 1, 30)
+        eventually(lambda: "injected 410" in loadline.output(), 30)
+        eventually(lambda: loadline.request("GET", "/readyz").status == 200, 30)
 
         throttle_binds_after(proxy, answered=30, unanswered=5)
         proxy.heal(first_throttle)
