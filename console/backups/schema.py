@@ -23,7 +23,7 @@ def create_tables(migrations: list[MigrationKey]) -> None:
 
 def models_by_table(migrations: list[MigrationKey]) -> dict[str, type[Model]]:
     nodes = [key for key in migrations if key[0] != NOTES_APP]
-    state = MigrationLoader(None).project_state(nodes)  # type: ignore[arg-type]
+    state = MigrationLoader(None).project_state(nodes)
     return {m._meta.db_table: m for m in state.apps.get_models(include_auto_created=True)}
 
 
