@@ -7,7 +7,7 @@ from django.db.models import F
 from console.agents.models import NodeConfig
 from console.usage.models import HOUR, NodeSummary
 
-_GIVE_UP_SECONDS = 180
+_GIVE_UP_SECONDS = 90
 _FIRST = {"priority": 100}
 
 
