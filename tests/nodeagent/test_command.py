@@ -55,6 +55,10 @@ def test_only_a_new_config_signed_for_this_node_is_taken(tmp_path, console, weig
     assert console.reports[-1]["agent"]["applied"] is None
 
 
+def covers(report, second):
+    return 0 <= second - report.get("start", 0) < len(report.get("cpuCores", ()))
+
+
 def test_after_a_crash_the_config_holds_and_samples_wait_for_the_console(tmp_path, console, weight):
     with running_agent(tmp_path, console.url, "secret", "--no-listen") as agent:
         eventually(lambda: console.reports and console.reports[-1]["agent"]["applied"])
@@ -65,7 +69,7 @@ def test_after_a_crash_the_config_holds_and_samples_wait_for_the_console(tmp_pat
         becomes(weight, 500)
         waiting = eventually(lambda: [each.name for each in tmp_path.glob("state/unsent/*")])
         console.status = 200
-        eventually(lambda: int(waiting[0]) in [each.get("start") for each in console.reports])
+        eventually(lambda: any(covers(each, int(waiting[0])) for each in console.reports))
         assert console.reports[0]["agent"]["listen"] is None
 
         assert restore(tmp_path).stdout == "Restored 1 value.\n"

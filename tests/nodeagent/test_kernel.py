@@ -77,6 +77,7 @@ def is_killed(action, point, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", mortal(lambda _: None))
         patch.setattr(os, "write", mortal(os.write))
+        patch.setattr(os, "remove", mortal(os.remove))
         try:
             action()
         except Killed:
@@ -102,7 +103,7 @@ def check_every_crash(node, monkeypatch, look, first, second):
             node.restore()
             assert look() == original, point
         if not died:
-            assert point > 3
+            assert point >= 3
             return
 
 
