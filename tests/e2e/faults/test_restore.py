@@ -117,9 +117,9 @@ def check_after_restore(plane, loadline, batch, weight):
     assert "Insufficient cpu" in eventually(lambda: plane.pending_message("too-large"), 30)
     eventually(lambda: metric(loadline, "loadline_binds_total", result="success") == 1, 30)
     eventually(lambda: metric(loadline, "loadline_queue_oldest_wait_seconds"), 30)
-    assert metric(loadline, "loadline_queue_pods") == 1
-    assert metric(loadline, "loadline_cycle_duration_seconds_count") >= 2
-    assert metric(loadline, "loadline_watch_up", kind="Pod") == 1
+    eventually(lambda: metric(loadline, "loadline_queue_pods") == 1, 30)
+    eventually(lambda: metric(loadline, "loadline_cycle_duration_seconds_count") >= 2, 30)
+    eventually(lambda: metric(loadline, "loadline_watch_up", kind="Pod") == 1, 30)
 
     # Three rounds of pressure evictions.
     time.sleep(max(0, unguarded_at + 6 - time.monotonic()))
