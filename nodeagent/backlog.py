@@ -1,5 +1,6 @@
 """Gathers samples into reports, and holds those until the console has taken them."""
 
+import heapq
 import json
 import logging
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nodeagent.console_limits import MAX_PODS, MAX_ZONES, POD_UID
 from nodeagent.sampler import Sample, Usage
 from nodeagent.spool import Spool
 
@@ -19,9 +21,12 @@ _MAX_BYTES = 8 * 1024 * 1024
 # Each takes a block of the disk, however small it is.
 _MAX_REPORTS = 2880
 # Most of what a report costs the console is the same for any length. These keep a joined one
-# short enough to be answered soon, and far below the console's 8 MiB.
+# short enough to be answered soon.
 _MAX_JOINED_SAMPLES = 300
-_MAX_JOINED_BYTES = 256 * 1024
+# Samples times pods and zones, at under 30 bytes each, so far below the console's 8 MiB. The packed
+# size says little: steady values pack to nothing, and joining adds nulls for whatever a part lacks.
+_MAX_JOINED_READINGS = 64_000
+_SERIES = ("cpuCores", "memoryBytes")
 _MISSED = Usage(None, None)
 
 
@@ -34,6 +39,8 @@ class Sealed:
     sample_count: int
     packed: bytes
     spool_name: str | None = None
+    # Set where a joined report was refused: nothing older is joined to this one.
+    starts_a_run: bool = False
 
 
 def joined(run: Sequence[Sealed], correction_seconds: int = 0) -> dict[str, Any]:
@@ -42,7 +49,7 @@ def joined(run: Sequence[Sealed], correction_seconds: int = 0) -> dict[str, Any]
 
     def series(holders: list[dict[str, Any]]) -> dict[str, Any]:
         whole = {key: value for holder in holders for key, value in holder.items()}
-        for key in ("cpuCores", "memoryBytes"):
+        for key in _SERIES:
             whole[key] = [
                 value
                 for holder, sealed in zip(holders, run, strict=True)
@@ -61,8 +68,34 @@ def _unpack(packed: bytes) -> dict[str, Any]:
     return dict(json.loads(zlib.decompress(packed)))
 
 
+def _checked_sample_count(packed: bytes) -> int:
+    """Raises unless the report can be joined: one that could not would end the sender's thread."""
+    report = _unpack(packed)
+    holders = [report, *report["zones"].values(), *report["pods"].values()]
+    count = len(report["cpuCores"])
+    if not count or any(len(holder[key]) != count for holder in holders for key in _SERIES):
+        raise ValueError("its series are empty or differ in length")
+    return count
+
+
+def _fitting(newest_first: Sequence[Sealed]) -> int:
+    """How many of these make one report that the console takes. The first always does."""
+    zones: set[str] = set()
+    pods: set[str] = set()
+    sample_count = 0
+    for position, sealed in enumerate(newest_first):
+        part = _unpack(sealed.packed)
+        zones.update(part["zones"])
+        pods.update(part["pods"])
+        sample_count += sealed.sample_count
+        readings = sample_count * (len(zones) + len(pods))
+        if readings > _MAX_JOINED_READINGS or len(zones) > MAX_ZONES or len(pods) > MAX_PODS:
+            return max(position, 1)
+    return len(newest_first)
+
+
 class Backlog:
-    """`newest` and `discard` belong to the sender, and the rest to the sampling thread."""
+    """`newest`, `split` and `discard` belong to the sender, and the rest to the sampling thread."""
 
     def __init__(self, spool: Spool, max_bytes: int = _MAX_BYTES) -> None:
         self._spool = spool
@@ -74,12 +107,16 @@ class Backlog:
         self._held_bytes = 0
         for start, name, packed in spool.saved():
             try:
-                sealed = Sealed(start, len(_unpack(packed)["cpuCores"]), packed, name)
-            except (zlib.error, ValueError, TypeError, KeyError):
+                sealed = Sealed(start, _checked_sample_count(packed), packed, name)
+            except (zlib.error, ValueError, TypeError, KeyError, AttributeError):
                 _log.warning("Dropping the saved report %s, which is damaged.", name)
                 spool.remove(name)
             else:
                 self._hold(sealed)
+
+    @property
+    def has_reports(self) -> bool:
+        return bool(self._reports)
 
     def add(self, second: int, sample: Sample) -> None:
         # A pause starts a new report, which leaves the gap a gap.
@@ -110,17 +147,26 @@ class Backlog:
 
     def newest(self) -> list[Sealed]:
         """The newest report, after any that lead up to it without a gap and fit in one request."""
-        run: list[Sealed] = []
-        sample_count = size_bytes = 0
+        chain: list[Sealed] = []
+        sample_count = 0
         with self._lock:
             for sealed in reversed(self._reports):
                 sample_count += sealed.sample_count
-                size_bytes += len(sealed.packed)
-                fits = sample_count <= _MAX_JOINED_SAMPLES and size_bytes <= _MAX_JOINED_BYTES
-                if run and not (fits and sealed.start + sealed.sample_count == run[0].start):
+                if chain and (
+                    chain[-1].starts_a_run
+                    or chain[-1].start != sealed.start + sealed.sample_count
+                    or sample_count > _MAX_JOINED_SAMPLES
+                ):
                     break
-                run.insert(0, sealed)
-        return run
+                chain.append(sealed)
+        # Outside the lock, since unpacking would hold up the sampling.
+        if len(chain) > 1:
+            del chain[_fitting(chain) :]
+        return chain[::-1]
+
+    def split(self, run: Sequence[Sealed]) -> None:
+        """Have the halves of this run go apart from now on."""
+        run[len(run) // 2].starts_a_run = True
 
     def discard(self, run: Sequence[Sealed]) -> None:
         with self._lock:
@@ -150,11 +196,17 @@ def _report(samples: Sequence[Sample]) -> dict[str, Any]:
         | _series([each.zones.get(name, _MISSED) for each in samples])
         for name, size in capacities.items()
     }
-    pods = {}
-    for uid in set().union(*(each.pods for each in samples)):
+    pods: dict[str, dict[str, Any]] = {}
+    for uid in filter(POD_UID.fullmatch, set().union(*(each.pods for each in samples))):
         usages = [each.pods.get(uid, _MISSED) for each in samples]
         if any(usage != _MISSED for usage in usages):
             pods[uid] = _series(usages)
+    if len(pods) > MAX_PODS:
+        _log.warning("Of %d pods, only the %d busiest are reported.", len(pods), MAX_PODS)
+        busiest = heapq.nlargest(
+            MAX_PODS, pods, lambda uid: sum(filter(None, pods[uid]["cpuCores"]))
+        )
+        pods = {uid: pods[uid] for uid in busiest}
     node = _series([each.node for each in samples])
     return {"interval": 1, **node, "zones": zones, "pods": pods}
 

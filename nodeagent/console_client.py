@@ -6,7 +6,7 @@ import json
 import os
 import ssl
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -69,7 +69,9 @@ class ConsoleClient:
             connection.connect()
             report = build_report(connection.sock.getsockname()[0])
             body = json.dumps(report, separators=(",", ":")).encode()
-            connection.request("POST", self._path, body, headers)
+            # A server that refuses a body may hang up before it is all sent, having answered.
+            with suppress(ConnectionError, ssl.SSLEOFError):
+                connection.request("POST", self._path, body, headers)
             response = connection.getresponse()
             wait = response.getheader("Retry-After", "")
             wait_seconds = min(int(wait), _MAX_RETRY_AFTER_SECONDS) if wait.isdecimal() else 0

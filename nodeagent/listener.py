@@ -1,25 +1,20 @@
 """Takes `POST /config`, signed in the Loadline-Signature header, and answers `GET /healthz`."""
 
-import json
 import logging
-import socket
-import socketserver
-import threading
 from collections.abc import Callable
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from nodeagent.config import MAX_CONFIG_BYTES, ConfigRefusedError, Inbox
+from nodeagent.http_server import Answer, HttpServer, Request
 
 _log = logging.getLogger(__name__)
 
+# A reason may quote the config.
+_MAX_REASON_LENGTH = 300
 
-class Listener(socketserver.TCPServer):
-    """One request at a time, which bounds what a stranger can make the agent hold."""
 
-    allow_reuse_address = True
-
+class Listener:
     def __init__(
         self,
         address: tuple[str, int],
@@ -27,66 +22,39 @@ class Listener(socketserver.TCPServer):
         on_old: Callable[[], None],
         ailment: Callable[[], str | None],
     ) -> None:
-        self.ailment = ailment
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        self.inbox = inbox
-        self.on_old = on_old
-        super().__init__(address, _PushHandler)
-        threading.Thread(target=self.serve_forever, args=(60,), daemon=True).start()
-        _log.info("Taking pushes on %(host)s port %(port)s.", self.to_json())
+        self._inbox = inbox
+        self._on_old = on_old
+        self._ailment = ailment
+        self._server = HttpServer(address, self._answer, MAX_CONFIG_BYTES)
+        self._server.start()
+        _log.info("Taking pushes on %s port %s.", *self._server.address)
 
     def to_json(self) -> dict[str, Any]:
-        return {"host": self.server_address[0], "port": self.server_address[1]}
+        host, port = self._server.address
+        return {"host": host, "port": port}
 
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        _log.warning("A request from %s broke off.", client_address[0])
+    def close(self) -> None:
+        self._server.close()
 
+    def _answer(self, request: Request) -> Answer:
+        match request.method, request.path:
+            case "GET", "/healthz":
+                if ailment := self._ailment():
+                    return HTTPStatus.SERVICE_UNAVAILABLE, {"error": ailment}
+                return HTTPStatus.OK, {"status": "ok"}
+            case "POST", "/config":
+                return self._take_push(request)
+        return HTTPStatus.NOT_FOUND, {"error": "there are only GET /healthz and POST /config"}
 
-class _PushHandler(BaseHTTPRequestHandler):
-    server: Listener
-    timeout = 2
-
-    def do_GET(self) -> None:
-        if self.path != "/healthz":
-            self._answer(HTTPStatus.NOT_FOUND, {"error": "the only page is /healthz"})
-        elif ailment := self.server.ailment():
-            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, {"error": ailment})
-        else:
-            self._answer(HTTPStatus.OK, {"status": "ok"})
-
-    def do_POST(self) -> None:
+    def _take_push(self, request: Request) -> Answer:
+        signature = request.headers.get("Loadline-Signature", "")
         try:
-            body = self._read_body()
-            config = self.server.inbox.take_push(body, self.headers.get("Loadline-Signature", ""))
+            config = self._inbox.take_push(request.body, signature)
         except ConfigRefusedError as refusal:
-            _log.warning("Refused a push from %s: %s.", self.client_address[0], refusal)
+            reason = str(refusal)[:_MAX_REASON_LENGTH]
+            self._server.warn("Refused a push from %s: %s.", request.host, reason)
             if refusal.status == HTTPStatus.CONFLICT:
                 # The console may have been restored from a backup; a report sets it right.
-                self.server.on_old()
-            self._answer(refusal.status, {"error": str(refusal)})
-        else:
-            self._answer(HTTPStatus.OK, {"revision": config.revision})
-
-    def _read_body(self) -> bytes:
-        length = self.headers.get("Content-Length", "")
-        if not length.isdecimal():
-            raise ConfigRefusedError(HTTPStatus.LENGTH_REQUIRED, "Content-Length is missing")
-        if len(length) > 10 or int(length) > MAX_CONFIG_BYTES:
-            raise ConfigRefusedError(
-                HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the limit is {MAX_CONFIG_BYTES} bytes"
-            )
-        body = self.rfile.read(int(length))
-        if self.path != "/config":
-            raise ConfigRefusedError(HTTPStatus.NOT_FOUND, "configs go to /config")
-        return body
-
-    def _answer(self, status: HTTPStatus, document: dict[str, Any]) -> None:
-        body = json.dumps(document).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        _log.debug(format, *args)
+                self._on_old()
+            return refusal.status, {"error": reason}
+        return HTTPStatus.OK, {"revision": config.revision}

@@ -90,12 +90,12 @@ class Reporter:
             # At random, so that a cluster's agents do not all return in the same instant.
             asked_seconds = self._retry_after_seconds * random.uniform(1, 2)
             self._stopping.wait(max(pause_seconds * random.uniform(0.5, 1), asked_seconds))
-        while self._try_to_send() and self._backlog.newest():
+        while self._try_to_send() and self._backlog.has_reports:
             pass
 
     def _catch_up_seconds(self, took_seconds: float) -> float | None:
         """When to send an older report. A console that answers slowly gets them slowly."""
-        if not self._backlog.newest():
+        if not self._backlog.has_reports:
             return None
         usual_seconds = min(self._every_seconds, _USUAL_REPORT_SECONDS)
         seconds = max(usual_seconds / _CATCH_UP_SPEED, took_seconds * _CATCH_UP_SPEED)
@@ -107,7 +107,7 @@ class Reporter:
             if self._clock.correction_seconds is None:
                 # No sample leaves before the console's time is known.
                 self._send([])
-                if self._backlog.newest():
+                if self._backlog.has_reports:
                     self._send(self._backlog.newest())
             else:
                 # The newest first: the scheduler needs the present, and history can wait.
@@ -145,7 +145,12 @@ class Reporter:
             raise AgentError(f"the console answered {answer}")
         # The fault may lie with the status, or with a step of the console's clock.
         self._send([])
-        if self._clock.correction_seconds == correction_seconds:
+        if self._clock.correction_seconds != correction_seconds:
+            return
+        if len(run) > 1:
+            # It may lie with one part, or with the size, which a proxy may limit further.
+            self._backlog.split(run)
+        else:
             self._backlog.discard(run)
             self._note("samples", f"The console refused samples: {answer}")
 

@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 from nodeagent.cgroups import CgroupTree
+from nodeagent.console_limits import MAX_ZONES
 from nodeagent.cpu_lists import read_cpu_list
 from nodeagent.readings import KernelFile, number_after
 
@@ -94,7 +95,11 @@ class Sampler:
         for zone in self._zones.values():
             zone.meminfo.close()
         self._zones = {}
-        for name in sorted(glob.glob("node[0-9]*", root_dir=self._zones_folder)):
+        names = glob.glob("node[0-9]*", root_dir=self._zones_folder)
+        # By number, and those need not be consecutive.
+        for name in sorted(names, key=lambda name: (len(name), name)):
+            if len(self._zones) == MAX_ZONES:
+                break
             folder = os.path.join(self._zones_folder, name)
             if cpus := sorted(read_cpu_list(os.path.join(folder, "cpulist"))):
                 self._zones[name.removeprefix("node")] = _Zone(

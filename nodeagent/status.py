@@ -1,8 +1,10 @@
 """What the agent says of itself in a report, cut to the lengths that the console takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
+from nodeagent.console_limits import MAX_CONTROLS
 from nodeagent.planning import ControlState
 
 _MAX_ERRORS = 20
@@ -20,5 +22,5 @@ def shown_controls(
     return [
         {key: text and text[:_MAX_TEXT_LENGTH] for key, text in state.to_json().items()}
         | {"pod": console_uids.get(state.pod, state.pod)[:_MAX_UID_LENGTH]}
-        for state in states
+        for state in islice(states, MAX_CONTROLS)
     ]

@@ -4,11 +4,9 @@ import glob
 import os
 from typing import Any
 
+from nodeagent.console_limits import MAX_ZONES
 from nodeagent.cpu_lists import read_cpu_list
 from nodeagent.readings import number_after, read_text
-
-# The console would refuse a whole report that named a zone past this.
-_MAX_ZONES = 64
 
 
 def read_topology(sys_root: str | os.PathLike[str]) -> dict[str, Any] | None:
@@ -20,7 +18,7 @@ def read_topology(sys_root: str | os.PathLike[str]) -> dict[str, Any] | None:
         folder = f"{system}/node/node{zone}"
         zone_of |= dict.fromkeys(read_cpu_list(f"{folder}/cpulist"), zone)
         total_kib = number_after((read_text(f"{folder}/meminfo") or "").encode(), b"MemTotal:")
-        if total_kib and zone < _MAX_ZONES:
+        if total_kib and zone < MAX_ZONES:
             memory_bytes[str(zone)] = total_kib * 1024
     online = read_cpu_list(f"{system}/cpu/online")
     # A kernel built without NUMA has no zones, which is to say one.
@@ -28,7 +26,7 @@ def read_topology(sys_root: str | os.PathLike[str]) -> dict[str, Any] | None:
     cpus = [
         [cpu, *_core_and_socket(f"{system}/cpu/cpu{cpu}/topology", cpu, zone), zone]
         for cpu, zone in sorted(zone_of.items())
-        if (cpu in online or not online) and zone < _MAX_ZONES
+        if (cpu in online or not online) and zone < MAX_ZONES
     ]
     return {"cpus": cpus, "memoryBytes": memory_bytes} if cpus else None
 

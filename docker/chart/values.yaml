@@ -63,7 +63,7 @@ single:
     requests: {cpu: 500m, memory: 1Gi}
 web:
   replicas: 2
-  # Processes in each pod, in both shapes. Each holds up to 16 connections to the database.
+  # Processes in each pod, in both shapes. Each holds up to 18 connections to the database.
   processes: 1
   resources:
     requests: {cpu: 500m, memory: 768Mi}
@@ -79,6 +79,9 @@ scheduler:
 agent:
   enabled: true
   port: 9465
+  networkPolicy:
+    # Close that port to all pods but the console's. The cluster's network plugin must enforce it.
+    enabled: false
   kubeletDir: /var/lib/kubelet
   stateDir: /var/lib/loadline-agent
   priorityClassName: system-node-critical

@@ -72,4 +72,21 @@ spec:
             - {name: proc, mountPath: /host/proc, readOnly: true}
             - {name: kubelet, mountPath: /host/kubelet/cpu_manager_state, readOnly: true}
             - {name: console, mountPath: /etc/loadline, readOnly: true}
+{{- if .Values.agent.networkPolicy.enabled }}
+---
+# The kubelet's probes need no rule: Kubernetes always lets a pod's own node in.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "loadline.metadata" (list . "loadline-agent") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: loadline-agent, app.kubernetes.io/component: agent}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: loadline}
+      ports:
+        - {protocol: TCP, port: {{ .Values.agent.port }}}
+{{- end }}
 {{- end }}

@@ -27,6 +27,9 @@
 {{- if and .webhook.injectionLabels (not .webhook.enabled) }}
 {{- fail "webhook.injectionLabels does nothing without webhook.enabled" }}
 {{- end }}
+{{- if and .agent.networkPolicy.enabled (not .agent.enabled) }}
+{{- fail "agent.networkPolicy.enabled does nothing without agent.enabled" }}
+{{- end }}
 {{- if values .oidc | compact }}
 {{- if not (and .oidc.issuer .oidc.clientId .oidc.existingSecret) }}
 {{- fail "single sign-on needs oidc.issuer, oidc.clientId and oidc.existingSecret" }}
