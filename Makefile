@@ -17,6 +17,7 @@ test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-slow: $(INSTALLED)
+	@$(BIN)/python -m compileall -q console scheduling nodeagent
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
 test-guest: $(INSTALLED)

@@ -1,5 +1,6 @@
 """Log lines as text or JSON, with secrets struck out. Imports no Django."""
 
+import contextlib
 import json
 import logging
 import os
@@ -22,6 +23,9 @@ def name_part(name: str) -> None:
     """Say which part of the installation this process is."""
     global _part
     _part = name
+    # Forks share one command line; on Linux this tells them apart in `top` and `ps -e`.
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as comm:
+        comm.write(f"loadline-{name}")
 
 
 def capture_strays() -> None:

@@ -1,21 +1,21 @@
 """SQL for what runs with every report, where building a query costs more than running it.
 
-Statements are written to suit both databases. PostgreSQL plans each once for a connection.
+Statements are written to suit both databases. PostgreSQL plans each once for a connection, so a
+list of any length is one parameter. `console.row_writes` is the writing half.
 """
 
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
+import numpy as np
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
-__all__ = ["Writes", "json_text", "one_of", "read", "run", "table_of", "update", "upsert"]
+__all__ = ["is_postgresql", "json_names", "json_text", "one_of", "read", "run", "table_of"]
 
 _Model = TypeVar("_Model", bound=models.Model)
-_Rows = Sequence[Mapping[str, Any]]
-_Statement = tuple[str, list[Any]]
 _CURSORS_KEPT = 48
 _local = threading.local()
 
@@ -30,27 +30,25 @@ def run(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return list(cursor.fetchall())
 
 
-def one_of(column: str, values: Iterable[str] | Iterable[int]) -> tuple[str, Any]:
+def one_of(column: str, values: Iterable[str] | Iterable[int]) -> tuple[str, str]:
     """A condition and its one parameter, for any number of values."""
     listed = list(values)
-    if len(listed) == 1:
-        return f"{column} = %s", listed[0]
-    if _is_postgresql():
-        return f"{column} = ANY(%s)", listed
-    return f"{column} IN (SELECT value FROM json_each(%s))", json_text(listed)
+    if not is_postgresql():
+        return f"{column} IN (SELECT value FROM json_each(%s))", json_text(listed)
+    # As an array, whose length the planner cannot see, so that it always takes the index.
+    kind = "BIGINT" if listed and isinstance(listed[0], int) else "TEXT"
+    found = f"SELECT CAST(value AS {kind}) FROM json_array_elements_text(CAST(%s AS JSON))"
+    return f"{column} = ANY(ARRAY({found}))", json_text(listed)
 
 
-def table_of(texts: Collection[str]) -> tuple[str, Any]:
+def table_of(texts: Iterable[str]) -> tuple[str, str]:
     """A table with the column `value`, and its one parameter."""
-    if len(texts) == 1:
-        return "(SELECT CAST(%s AS TEXT) AS value)", next(iter(texts))
-    if _is_postgresql():
-        return "(SELECT unnest(CAST(%s AS TEXT[])) AS value)", list(texts)
-    return "json_each(%s)", json_text(list(texts))
+    table = "json_array_elements_text(CAST(%s AS JSON))" if is_postgresql() else "json_each(%s)"
+    return table, json_text(list(texts))
 
 
 def json_text(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    return msgspec.json.encode(value, enc_hook=_plain_number).decode()
 
 
 def read(
@@ -58,13 +56,18 @@ def read(
     where: str,
     *parameters: Any,
     without: tuple[str, ...] = (),
-    for_update: bool = False,
+    lock: Literal["wait", "skip"] | None = None,
 ) -> list[_Model]:
-    """As `filter` and `defer` would give them."""
+    """As `filter` and `defer` would give them. `lock` says what to do about a row that is locked.
+
+    Rows are locked in order, against deadlocks.
+    """
     select, names, json_indexes = _selection(model, without)
-    lock = " FOR UPDATE" if for_update and _is_postgresql() else ""
+    if lock and is_postgresql():
+        where += f" ORDER BY {model._meta.pk.column} FOR NO KEY UPDATE"
+        where += " SKIP LOCKED" if lock == "skip" else ""
     found = []
-    for row in run(f"{select} WHERE {where}{lock}", parameters):
+    for row in run(f"{select} WHERE {where}", parameters):
         values = list(row)
         for index in json_indexes:
             values[index] = msgspec.json.decode(values[index])
@@ -72,67 +75,19 @@ def read(
     return found
 
 
-def update(
-    model: type[models.Model],
-    fields: Mapping[str, Any],
-    where: str,
-    *parameters: Any,
-    returning: str = "",
-) -> list[tuple[Any, ...]]:
-    sql, values = _update(model, fields, where, parameters)
-    return run(f"{sql} RETURNING {returning}" if returning else sql, values)
-
-
-def upsert(model: type[models.Model], key: Collection[str], rows: _Rows) -> None:
-    """Insert a few rows, all with the same fields. With a `key`, they replace those that match."""
-    if rows:
-        run(*_upsert(model, key, rows))
-
-
-class Writes:
-    """Changes to different rows, which PostgreSQL gets as one statement."""
-
-    def __init__(self) -> None:
-        self._statements: list[_Statement] = []
-
-    def update(
-        self, model: type[models.Model], fields: Mapping[str, Any], where: str, *parameters: Any
-    ) -> None:
-        self._statements.append(_update(model, fields, where, parameters))
-
-    def upsert(self, model: type[models.Model], key: Collection[str], rows: _Rows) -> None:
-        self._statements.append(_upsert(model, key, rows))
-
-    def send(self) -> None:
-        statements, self._statements = self._statements, []
-        if len(statements) > 1 and _is_postgresql():
-            *firsts, (last, _) = statements
-            parts = ", ".join([f"w{index} AS ({sql})" for index, (sql, _) in enumerate(firsts)])
-            statements = [(f"WITH {parts} {last}", [v for _, values in statements for v in values])]
-        for statement in statements:
-            run(*statement)
-
-
-def _update(
-    model: type[models.Model], fields: Mapping[str, Any], where: str, parameters: Sequence[Any]
-) -> _Statement:
-    assignments = ", ".join([f'"{name}" = %s' for name in fields])
-    sql = f"UPDATE {model._meta.db_table} SET {assignments} WHERE {where}"
-    return sql, [*_stored(model, fields), *parameters]
-
-
-def _upsert(model: type[models.Model], key: Collection[str], rows: _Rows) -> _Statement:
-    columns = ", ".join([f'"{name}"' for name in rows[0]])
-    marks = ", ".join([f"({', '.join(['%s'] * len(rows[0]))})"] * len(rows))
-    sql = f"INSERT INTO {model._meta.db_table} ({columns}) VALUES {marks}"
-    if key:
-        changes = ", ".join(f'"{name}" = excluded."{name}"' for name in rows[0] if name not in key)
-        sql += f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
-    return sql, [value for row in rows for value in _stored(model, row)]
-
-
-def _is_postgresql() -> bool:
+def is_postgresql() -> bool:
     return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+@cache
+def json_names(model: type[models.Model]) -> frozenset[str]:
+    return frozenset(f.attname for f in model._meta.fields if isinstance(f, models.JSONField))
+
+
+def _plain_number(value: object) -> object:
+    if not isinstance(value, np.generic):
+        raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+    return value.item()
 
 
 def _run_prepared(database: Any, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -161,22 +116,12 @@ def _new_cursor(connection: Any, sql: str) -> tuple[str, Any]:
     return sql, cursor
 
 
-def _stored(model: type[models.Model], fields: Mapping[str, Any]) -> list[Any]:
-    as_json = _json_names(model)
-    return [json_text(value) if name in as_json else value for name, value in fields.items()]
-
-
-@cache
-def _json_names(model: type[models.Model]) -> frozenset[str]:
-    return frozenset(f.attname for f in model._meta.fields if isinstance(f, models.JSONField))
-
-
 @cache
 def _selection(
     model: type[models.Model], without: tuple[str, ...]
 ) -> tuple[str, list[str], list[int]]:
     names = [f.attname for f in model._meta.concrete_fields if f.attname not in without]
-    as_json = _json_names(model)
+    as_json = json_names(model)
     columns = (f'CAST("{name}" AS TEXT)' if name in as_json else f'"{name}"' for name in names)
     indexes = [index for index, name in enumerate(names) if name in as_json]
     return f"SELECT {', '.join(columns)} FROM {model._meta.db_table}", names, indexes

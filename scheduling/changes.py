@@ -2,8 +2,6 @@
 
 from enum import IntFlag, auto
 
-__all__ = ["Change"]
-
 
 class Change(IntFlag):
     NONE = 0

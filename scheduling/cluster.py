@@ -24,8 +24,6 @@ from scheduling.quota.ledger import Quotas
 from scheduling.selectors import LabelSelector
 from scheduling.storage.state import Storage
 
-__all__ = ["Cluster"]
-
 # A node that is deleted and registers again finds its load, and so does not pass for idle.
 _DEPARTED_NODES_KEPT = 200
 

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Floats", "Indexes", "Mask", "Rows"]
-
 # Amounts are float64: exact for whole numbers to 2**53, and far quicker to divide than int64.
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]

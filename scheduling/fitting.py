@@ -10,8 +10,7 @@ from scheduling.profile import DEFAULT_SCHEDULER_NAME
 from scheduling.scheduler import Scheduler
 from scheduling.scoring import rank
 from scheduling.trial import RoomFilter
-
-__all__ = ["MOST_PODS", "Fit", "try_fitting"]
+from scheduling.what_if import WhatIf
 
 MOST_PODS = 500
 _QUOTA_PLUGINS = ("TenantQuota", "CapacityScheduling")
@@ -46,7 +45,7 @@ def try_fitting(
         return Fit(limit="extender", message="The profile's extender only judges real pods.")
     if not cluster.nodes:
         return Fit(limit="room", message="The cluster has no nodes.")
-    fit, tried, displaced = Fit(), list[str](), list[Pod]()
+    fit, what_if = Fit(), WhatIf(cluster)
     try:
         while fit.fitting < count:
             if not has_time():
@@ -62,24 +61,16 @@ def try_fitting(
                 node_name = remedy.node_name
                 fit.reclaiming += 1
                 for victim in remedy.victims.pods:
-                    displaced.append(cluster.placed[victim.uid])
-                    cluster.unplace(victim.uid)
+                    what_if.remove(victim.uid)
             else:
                 fit.limit, fit.message = _limit(verdict), verdict.message(len(cluster.nodes))
                 break
-            tried.append(pod.uid)
-            # Plugins expect to find every placed pod among the known ones.
-            cluster.pods[pod.uid] = pod
-            cluster.place(pod.on(node_name, now))
+            what_if.put(pod, node_name, now)
             fit.fitting += 1
+        fit.preempted = len(what_if.displaced)
     finally:
-        for pod in displaced:
-            cluster.place(pod)
-        for uid in tried:
-            cluster.unplace(uid)
-            del cluster.pods[uid]
+        what_if.undo()
         scheduler.catch_up(now)
-    fit.preempted = len(displaced)
     return fit
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["PERCENTILES", "Histogram"]
+__all__ = ["AGGREGATES", "PERCENTILES", "Histogram", "aggregate_rows"]
 
 PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99}
+AGGREGATES = ("avg", *PERCENTILES, "max")
 
 # A bin's middle is within 0.1% of every value in it: half a point at 500% of a node's size.
 _LOG_BIN_WIDTH = 0.002
@@ -18,6 +19,7 @@ _LOG_BIN_WIDTH = 0.002
 _SMALLEST = 1e-3
 _BIN_COUNT = 1 << 16
 _HEADER = struct.Struct("<ddd")
+_PERCENTS = np.array(list(PERCENTILES.values()))
 
 
 def _bins_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
@@ -88,10 +90,7 @@ class Histogram:
     @classmethod
     def merged_from_bytes(cls, parts: Sequence[bytes]) -> "Histogram":
         """As `merged` after `from_bytes`, with no arrays made for each part."""
-        cut = [(part, _HEADER.size + (len(part) - _HEADER.size) // 6 * 4) for part in parts]
-        bins = np.frombuffer(b"".join([part[at:] for part, at in cut]), "<u2")
-        counts = np.frombuffer(b"".join([part[_HEADER.size : at] for part, at in cut]), "<u4")
-        return cls._summed(bins, counts, [_HEADER.unpack_from(part) for part in parts])
+        return cls._summed(*_unpacked(parts), [_HEADER.unpack_from(part) for part in parts])
 
     @classmethod
     def _summed(
@@ -156,6 +155,57 @@ class Histogram:
     def _value_of(self, index: int) -> float:
         middle = _SMALLEST * math.exp((index - 0.5) * _LOG_BIN_WIDTH) if index else 0.0
         return min(max(middle, self.lowest), self.highest)
+
+
+def aggregate_rows(
+    stored: Sequence[Sequence[bytes]], raw: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """What `Histogram.aggregates` gives, for many series at once and without merging any.
+
+    Series i has the histograms `stored[i]`, as bytes, and the samples `raw[i]`, where NaN is none.
+    Its row of the result has the figures of AGGREGATES, or NaN if it has no sample.
+    """
+    bins, counts = _unpacked([part for parts in stored for part in parts])
+    sizes = [sum(len(part) - _HEADER.size for part in parts) // 6 for parts in stored]
+    # A cell is a series' number, a bin and a count, so that one sort orders them all.
+    firsts = np.arange(len(stored) + 1) << 48
+    is_sample = ~np.isnan(raw)
+    cells = np.concatenate(
+        [
+            firsts[:-1].repeat(sizes) | bins.astype(np.int64) << 32 | counts,
+            firsts[:-1].repeat(is_sample.sum(axis=1)) | _bins_of(raw[is_sample]) << 32 | 1,
+        ]
+    )
+    cells.sort()
+    reached = np.zeros(len(cells) + 1, np.int64)
+    np.cumsum(cells & 0xFFFFFFFF, out=reached[1:])
+    edges = reached[cells.searchsorted(firsts)]
+    sample_counts = (edges[1:] - edges[:-1])[:, None]
+
+    totals = np.fmax(raw, 0).sum(axis=1).tolist()
+    lowest = np.fmin.reduce(raw, axis=1, initial=np.inf).tolist()
+    highest = np.fmax.reduce(raw, axis=1, initial=0).tolist()
+    for row, parts in enumerate(stored):
+        for total, low, high in map(_HEADER.unpack_from, parts):
+            totals[row] += total
+            lowest[row], highest[row] = min(lowest[row], low), max(highest[row], high)
+    sums, lows, highs = np.array([totals, lowest, highest])[:, :, None]
+
+    ranks = -(-_PERCENTS * sample_counts // 100)
+    places = reached.searchsorted(edges[:-1, None] + ranks) - 1
+    found = cells[places] >> 32 & (_BIN_COUNT - 1) if len(cells) else ranks
+    middles = _SMALLEST * np.exp((found - 0.5) * _LOG_BIN_WIDTH) * (found > 0)
+    within = np.where(ranks == sample_counts, highs, np.minimum(np.maximum(middles, lows), highs))
+    table = np.concatenate([sums / np.maximum(sample_counts, 1), within, highs], axis=1)
+    return np.where(sample_counts > 0, table, np.nan)
+
+
+def _unpacked(parts: Sequence[bytes]) -> tuple[NDArray[np.uint16], NDArray[np.uint32]]:
+    """The bins and the counts of stored histograms, one after another."""
+    cut = [(part, _HEADER.size + (len(part) - _HEADER.size) // 6 * 4) for part in parts]
+    bins = np.frombuffer(b"".join([part[at:] for part, at in cut]), "<u2")
+    counts = np.frombuffer(b"".join([part[_HEADER.size : at] for part, at in cut]), "<u4")
+    return bins, counts
 
 
 def _run_edges(ordered: NDArray[np.int64]) -> NDArray[np.intp]:

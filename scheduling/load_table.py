@@ -17,8 +17,6 @@ from scheduling.node_table import NodeTable
 from scheduling.pod import Pod
 from scheduling.policy import PolicySet, Threshold
 
-__all__ = ["LOAD_RESOURCES", "LoadTable"]
-
 LOAD_RESOURCES = ("cpu", "memory")
 # Where a threshold sets no limit, these percents of a node weigh CPU against memory.
 _USUAL_PERCENTS = {"cpu": 55, "memory": 85}

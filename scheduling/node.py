@@ -8,8 +8,6 @@ from scheduling.constraints import Taint
 from scheduling.raw import Raw, annotations_of
 from scheduling.resources import Amounts, parse_amounts
 
-__all__ = ["Node"]
-
 
 class Node(NamedTuple):
     name: str

@@ -12,8 +12,6 @@ from scheduling.node import Node
 from scheduling.pod import Pod
 from scheduling.selectors import Requirement
 
-__all__ = ["Domains", "NodeTable"]
-
 _Result = TypeVar("_Result")
 _MAX_CACHED_RESULTS = 1024
 

@@ -14,8 +14,6 @@ from scheduling.pod import Pod
 from scheduling.policy import PolicySet, Threshold
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY, parse_amounts
 
-__all__ = ["NOTHING", "RECLAIMED", "Figures", "Offer", "offer_of", "reclaims"]
-
 RECLAIMED = (BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY)
 # One amount for each of RECLAIMED, in millicores or bytes.
 Figures = tuple[int, ...]

@@ -17,8 +17,6 @@ from scheduling.profiles.assembly import profiles_of
 from scheduling.raw import Raw, checked
 from scheduling.scheduler import Scheduler
 
-__all__ = ["Placement", "Plan", "settle"]
-
 # The plan's own clock. No load is measured offline, so only its steps matter.
 _START = 0.0
 # How long a woken pod waits for its next attempt while the queue is idle.

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from sys import intern
 from typing import NamedTuple, TypeVar, cast
 
@@ -17,18 +16,19 @@ from scheduling.constraints import (
     parse_pod_terms,
     parse_tolerations,
 )
+from scheduling.copies import Copies
 from scheduling.raw import Raw, annotations_of, parse_time
 from scheduling.resources import Amounts, Resources, parse_resources
 from scheduling.volumes import Volumes, parse_volumes
-
-__all__ = ["Owner", "Pod"]
 
 _SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 _FINAL_PHASES = ("Succeeded", "Failed")
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 # A CronJob names each Job after itself and the scheduled minute since 1970.
 _CRON_JOB_NAME = re.compile(r"(.+)-\d{8}")
-_Value = TypeVar("_Value")
+_Value = TypeVar("_Value", bound=tuple[object, ...])
+_label_sets: Copies[Mapping[str, str]] = Copies()
+_tuples: Copies[tuple[object, ...]] = Copies()
 
 
 class Owner(NamedTuple):
@@ -127,7 +127,7 @@ def parse_pod(raw: Raw) -> Pod:
     metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
     name = metadata["name"]
     namespace = intern(metadata.get("namespace") or "default")
-    labels = _shared_labels(tuple((metadata.get("labels") or {}).items()))
+    labels = _shared_labels(metadata.get("labels") or {})
     owner = _controller(metadata)
     affinity = spec.get("affinity") or {}
     conditions = {each["type"]: each for each in status.get("conditions") or ()}
@@ -211,16 +211,17 @@ def _workload(owner: Owner, labels: Mapping[str, str]) -> str:
     return f"{owner.kind}/{owner.name}"
 
 
-@lru_cache(maxsize=16384)
-def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    return {intern(key): intern(value) for key, value in pairs}
-
-
-@lru_cache(maxsize=32768, typed=True)
-def _first_seen(value: object) -> object:
-    return value
+def _shared_labels(raw: Mapping[str, str]) -> Mapping[str, str]:
+    labels = _label_sets.get(tuple(raw.items()))
+    if labels is None:
+        labels = {intern(key): intern(value) for key, value in raw.items()}
+        _label_sets.keep(tuple(labels.items()), labels)
+    return labels
 
 
 def _shared(value: _Value) -> _Value:
     """One copy of a value for all the replicas that repeat it, to save memory."""
-    return cast(_Value, _first_seen(value))
+    # The key has the tuple's items and not the tuple, which would then never be unused.
+    key = (type(value), *value)
+    found = _tuples.get(key)
+    return cast(_Value, _tuples.keep(key, value) if found is None else found)

@@ -20,6 +20,7 @@ from scheduling.selectors import LabelSelector
 
 # A column is 40 KB at 5,000 nodes.
 _MAX_LIVE_QUERIES = 1024
+_NEW_QUERIES_BETWEEN_TIDYING = 64
 _EVERY_POD = ("every pod",)
 
 
@@ -115,6 +116,7 @@ class PodIndex:
         self._live: dict[Query, tuple[Floats, tuple[Hashable, ...]]] = {}
         self._live_by_tag: dict[Hashable, dict[Query, Floats]] = {}
         self._terms_by_target: dict[Hashable, dict[PodTerm, None]] = {}
+        self._new_queries = 0
 
     def add(self, pod: Pod) -> None:
         for term in pod.pod_terms:
@@ -141,6 +143,14 @@ class PodIndex:
         self._live.clear()
         self._live_by_tag.clear()
 
+    def tidy(self) -> None:
+        """Between cycles: stop counting for workloads that have gone. Zeros are cheap to redo."""
+        if self._new_queries >= _NEW_QUERIES_BETWEEN_TIDYING:
+            self._new_queries = 0
+            for query, (_, anchor) in list(self._live.items()):
+                if self._uids_by_tag.keys().isdisjoint(anchor):
+                    self._stop_counting(query)
+
     def tagged(self, tag: Hashable) -> Iterable[Pod]:
         return map(self._placed.__getitem__, self._uids_by_tag.get(tag, ()))
 
@@ -153,9 +163,7 @@ class PodIndex:
         live = self._live.pop(query, None) or self._start_counting(query)
         self._live[query] = live
         if len(self._live) > _MAX_LIVE_QUERIES:
-            oldest = next(iter(self._live))
-            for tag in self._live.pop(oldest)[1]:
-                discard(self._live_by_tag, tag, oldest)
+            self._stop_counting(next(iter(self._live)))
         return live[0]
 
     def terms_selecting(self, pod: Pod) -> list[PodTerm]:
@@ -168,6 +176,7 @@ class PodIndex:
         ]
 
     def _start_counting(self, query: Query) -> tuple[Floats, tuple[Hashable, ...]]:
+        self._new_queries += 1
         row_of = self._nodes.row_of
         rows = [row_of[pod.node_name] for pod in self.matching(query) if pod.node_name in row_of]
         counts = np.bincount(np.array(rows, np.intp), minlength=len(row_of)).astype(float)
@@ -175,6 +184,10 @@ class PodIndex:
         for tag in anchor:
             self._live_by_tag.setdefault(tag, {})[query] = counts
         return counts, anchor
+
+    def _stop_counting(self, query: Query) -> None:
+        for tag in self._live.pop(query)[1]:
+            discard(self._live_by_tag, tag, query)
 
     def _rarest_anchor(self, query: Query) -> tuple[Hashable, ...]:
         return min(

@@ -13,7 +13,8 @@ _NO_ANNOTATIONS: Mapping[str, str] = {}
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-@lru_cache(maxsize=4096)
+# Times repeat within a pod and among its replicas. Each second brings a new one, so few are kept.
+@lru_cache(maxsize=256)
 def parse_time(text: str | None) -> float | None:
     """Unix seconds of an RFC 3339 time."""
     return datetime.fromisoformat(text).timestamp() if text else None

@@ -1,9 +1,9 @@
 """What a pod asks of a node, by the kubelet's arithmetic."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
+from scheduling.copies import Copies
 from scheduling.quantity import parse_amount
 
 Amounts = Mapping[str, int]
@@ -49,6 +49,10 @@ class Resources(NamedTuple):
         ]
 
 
+# Replicas spell their resources alike, so they share one result and its memory.
+_totals: Copies[Resources] = Copies()
+
+
 def parse_amounts(raw: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -> dict[str, int]:
     amounts = {name: parse_amount(name, text) for name, text in dict(raw or ()).items()}
     for name, amount in amounts.items():
@@ -70,7 +74,8 @@ def parse_resources(spec: Mapping[str, Any], status: Mapping[str, Any]) -> Resou
             containers.append((name, role, *_spelled(raw.get("resources")), held))
     infeasible = bool(resized) and _is_resize_infeasible(status)
     overhead = tuple((spec.get("overhead") or {}).items())
-    return _total(tuple(containers), *_spelled(spec.get("resources")), overhead, infeasible)
+    spelling = (tuple(containers), *_spelled(spec.get("resources")), overhead, infeasible)
+    return _totals.get(spelling) or _totals.keep(spelling, _total(*spelling))
 
 
 def _is_resize_infeasible(status: Mapping[str, Any]) -> bool:
@@ -101,8 +106,6 @@ def _resized_requests(status: Mapping[str, Any]) -> dict[str, tuple[_Spelled, ..
     }
 
 
-# Replicas spell their resources alike, so they share one result and its memory.
-@lru_cache(maxsize=16384)
 def _total(
     spelled: tuple[tuple[str, str, _Spelled, _Spelled, tuple[_Spelled, ...]], ...],
     spelled_pod_requests: _Spelled,

@@ -162,6 +162,7 @@ class Scheduler:
         self.catch_up(now)
         self.cluster.nodes.allocatable.tidy()
         self.cluster.nodes.requested.tidy()
+        self.cluster.index.tidy()
         attempts = self._attempts
         put_partly_bound_first(attempts)
         entry = self.queue.pop(now)

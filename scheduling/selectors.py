@@ -57,4 +57,8 @@ class LabelSelector(NamedTuple):
         )
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(each.admits(labels.get(each.key)) for each in self.requirements)
+        # A loop, since `all` and its generator would take longer than the tests themselves.
+        for each in self.requirements:  # noqa: SIM110
+            if not each.admits(labels.get(each.key)):
+                return False
+        return True

@@ -12,8 +12,7 @@ from scheduling.load_table import LOAD_RESOURCES
 from scheduling.pod import Pod
 from scheduling.profile import DEFAULT_SCHEDULER_NAME
 from scheduling.scheduler import Scheduler
-
-__all__ = ["SpareNode", "SpareNodes", "find_spare_nodes"]
+from scheduling.what_if import WhatIf
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _OUT_OF_TIME = "There was no time to try it."
@@ -35,7 +34,7 @@ class SpareNodes(NamedTuple):
 
 
 class _Move(NamedTuple):
-    pod: Pod
+    uid: str
     to_row: int
     usage: Floats
 
@@ -89,6 +88,7 @@ class _Trial:
         # A child's guarantee is a part of its parent's.
         quotas = [dict(each.quota_min) for each in cluster.policies.tenants if not each.parent]
         self._promised = np.array([sum(q.get(name, 0) for q in quotas) for name in LOAD_RESOURCES])
+        self._what_if = WhatIf(cluster)
         self.moves: list[_Move] = []
 
     def empty(self, row: int) -> str | None:
@@ -107,9 +107,8 @@ class _Trial:
 
     def take_back(self, kept_count: int) -> None:
         while len(self.moves) > kept_count:
-            pod, row, usage = self.moves.pop()
-            self._cluster.unplace(pod.uid)
-            self._cluster.place(pod)
+            uid, row, usage = self.moves.pop()
+            self._what_if.take_back(uid)
             self._load[:, row] -= usage
             self._arrivals[row] -= 1
 
@@ -140,9 +139,7 @@ class _Trial:
         measured = load.pods.get(pod.uid, (0, 0)) if load else (0, 0)
         usage = np.maximum(measured, cluster.load.expected(pod, threshold))
         bears_it = self._is_fresh & (self._load + usage[:, None] <= self._limit).all(axis=0)
-        cluster.unplace(pod.uid)
-        placed = pod
-        try:
+        with self._what_if.lifted(pod):
             cycle = self._scheduler.trial_cycle(replacement, self._now)
             run_filters(cycle)
             rows = np.flatnonzero(cycle.feasible & self._stays & bears_it)
@@ -150,10 +147,8 @@ class _Trial:
                 return "One of its pods fits on no other node by requests, rules and thresholds."
             # The fullest, which is the least likely to be spare itself.
             row = int(rows[self._places[rows].argmax()])
-            placed = pod.on(cluster.nodes.nodes[row].name, self._now)
-        finally:
-            cluster.place(placed)
+            self._what_if.put(pod, cluster.nodes.nodes[row].name, self._now)
         self._load[:, row] += usage
         self._arrivals[row] += 1
-        self.moves.append(_Move(pod, row, usage))
+        self.moves.append(_Move(pod.uid, row, usage))
         return None

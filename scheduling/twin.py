@@ -16,8 +16,6 @@ from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.scheduler import Scheduler
 
-__all__ = ["Snapshot", "Twin", "queue_pods", "take_snapshot"]
-
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:

@@ -1,7 +1,9 @@
 """Where a request came from."""
 
 import ipaddress
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -10,9 +12,13 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 def client_address(request: HttpRequest) -> str:
+    return address_in(request.META)
+
+
+def address_in(environ: Mapping[str, Any]) -> str:
     """The nearest hop that is no trusted proxy. What lies beyond it is the client's own claim."""
-    address = _parsed(request.META.get("REMOTE_ADDR", ""))
-    hops = request.META.get("HTTP_X_FORWARDED_FOR", "").split(",")
+    address = _parsed(environ.get("REMOTE_ADDR", ""))
+    hops = environ.get("HTTP_X_FORWARDED_FOR", "").split(",")
     while hops and address and any(address in proxies for proxies in settings.TRUSTED_PROXIES):
         earlier = _parsed(hops.pop())
         if earlier is None:

@@ -18,10 +18,10 @@ from console.accounts.access import Actor
 from console.accounts.models import Role
 from console.accounts.tokens import MAX_ACTOR_CHARACTERS, digest_of
 from console.api.errors import Unavailable
+from console.kube.cluster_api import ApiError
 from console.kube.credentials import Credentials, KubeconfigError
 from console.kube.token_review import Review, review_token
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ApiError
 
 _log = logging.getLogger(__name__)
 

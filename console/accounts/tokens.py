@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import secrets
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
@@ -126,16 +127,30 @@ def actor_of_secret(secret: str) -> Actor | None:
         return None
     if token.is_expired:
         raise AuthenticationFailed(f"The token expired at {moment(token.expires_at)}.")
-    _note_use(token)
+    _note_use([token])
     name = f"token:{token.name}"[:MAX_ACTOR_CHARACTERS]
     return Actor(name, token.role, token.tenant or None, token.node or None, owner=token.owner)
 
 
-def _note_use(token: Token) -> None:
-    now, is_machine = time.time(), token.role in _MACHINE_ROLES
-    every_seconds = _MACHINE_USE_NOTED_EVERY_SECONDS if is_machine else _USE_NOTED_EVERY_SECONDS
-    if now - (token.last_used_at or 0) >= every_seconds:
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+def nodes_of_secrets(given: Iterable[str]) -> dict[str, str]:
+    """For each of these that is a live node token, its node."""
+    by_digest = {digest_of(secret): secret for secret in given}
+    found = prepared.read(Token, *prepared.one_of("digest", by_digest)) if by_digest else []
+    tokens = [token for token in found if token.role == Role.NODE and not token.is_expired]
+    _note_use(tokens)
+    return {by_digest[token.digest]: token.node for token in tokens}
+
+
+def _note_use(tokens: Iterable[Token]) -> None:
+    now = time.time()
+
+    def is_due(token: Token) -> bool:
+        is_machine = token.role in _MACHINE_ROLES
+        every_seconds = _MACHINE_USE_NOTED_EVERY_SECONDS if is_machine else _USE_NOTED_EVERY_SECONDS
+        return now - (token.last_used_at or 0) >= every_seconds
+
+    if due := [token.pk for token in tokens if is_due(token)]:
+        Token.objects.filter(pk__in=due).update(last_used_at=now)
 
 
 def digest_of(secret: str) -> str:

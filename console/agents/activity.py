@@ -1,13 +1,15 @@
 """Stores the `activity` part of reports, and reads it back."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
 from django.db.models import QuerySet
 
 from console.agents.models import ActivityHour, NodeConfig, Throttle
-from console.prepared import read, upsert
+from console.prepared import one_of, read
+from console.row_writes import Row, insert_rows
 
 KEPT_SECONDS = 7 * 86_400
 POINT_SECONDS = 30
@@ -58,13 +60,17 @@ class ActivityPart(msgspec.Struct):
     throttles: Annotated[list[_Throttle], msgspec.Meta(max_length=100)] = []
 
 
-def record_activity(node_name: str, part: ActivityPart | None, now: float) -> None:
-    """Agents repeat what is recent, so only what is new is written."""
-    if part is not None:
-        oldest, newest = now - KEPT_SECONDS, now + _CLOCK_LEAD_SECONDS
-        _record_points(node_name, [each for each in part.points if oldest <= each.time <= newest])
-        throttles = [each for each in part.throttles if oldest <= each.until <= newest]
-        _record_throttles(node_name, throttles)
+def record_activity(parts: Mapping[str, ActivityPart], now: float) -> None:
+    """By node. Agents repeat what is recent, so only what is new is written."""
+    if not parts:
+        return
+    oldest, newest = now - KEPT_SECONDS, now + _CLOCK_LEAD_SECONDS
+    points, throttles = {}, {}
+    for name, part in parts.items():
+        points[name] = [each for each in part.points if oldest <= each.time <= newest]
+        throttles[name] = [each for each in part.throttles if oldest <= each.until <= newest]
+    _record_points(points)
+    _record_throttles(throttles)
 
 
 def prune_activity(now: float) -> None:
@@ -105,23 +111,26 @@ def _mean(values: list[float | None]) -> float | None:
     return round(sum(known) / len(known), 3) if known else None
 
 
-def _record_points(node_name: str, points: list[Point]) -> None:
-    hours: dict[int, dict[int, list[float | None]]] = defaultdict(dict)
-    for point in points:
-        at = int(point.time) // POINT_SECONDS * POINT_SECONDS
-        hours[at - at % _HOUR_SECONDS][at] = [at, *msgspec.structs.astuple(point)[1:]]
+def _record_points(points: Mapping[str, list[Point]]) -> None:
+    hours: dict[tuple[str, int], dict[int, Point]] = defaultdict(dict)
+    for name, own in points.items():
+        for point in own:
+            at = int(point.time) // POINT_SECONDS * POINT_SECONDS
+            hours[name, at - at % _HOUR_SECONDS][at] = point
     if not hours:
         return
-    where = "node_name = %s AND start BETWEEN %s AND %s"
-    rows = read(ActivityHour, where, node_name, min(hours), max(hours))
-    stored = {row.start: row.points for row in rows}
+    condition, parameter = one_of("node_name", points)
+    since = min(start for _, start in hours)
+    rows = read(ActivityHour, f"{condition} AND start >= %s", parameter, since)
+    stored = {(row.node_name, row.start): row.points for row in rows}
     changed = []
-    for start, reported in hours.items():
-        known = {point[0]: point for point in stored.get(start, ())}
-        if reported.keys() - known.keys():
-            merged = [point for _, point in sorted((reported | known).items())]
-            changed.append({"node_name": node_name, "start": start, "points": merged})
-    upsert(ActivityHour, ("node_name", "start"), changed)
+    for (name, start), reported in hours.items():
+        known = stored.get((name, start), [])
+        if times := reported.keys() - {point[0] for point in known}:
+            added = [[at, *msgspec.structs.astuple(reported[at])[1:]] for at in times]
+            merged = sorted(known + added, key=lambda point: point[0])
+            changed.append({"node_name": name, "start": start, "points": merged})
+    insert_rows(ActivityHour, changed, ("node_name", "start"))
 
 
 def _threshold_of(node_name: str) -> dict[str, Any]:
@@ -133,24 +142,26 @@ def _threshold_of(node_name: str) -> dict[str, Any]:
     return {}
 
 
-def _record_throttles(node_name: str, throttles: list[_Throttle]) -> None:
-    reported = {each.started_at: each for each in throttles}
-    where = "node_name = %s AND (ongoing OR started_at >= %s)"
-    known = read(Throttle, where, node_name, min(reported, default=1e11))
-    stored = {row.started_at: row for row in known if row.ongoing or row.started_at in reported}
+def _record_throttles(throttles: Mapping[str, list[_Throttle]]) -> None:
+    reported = {(name, each.started_at): each for name, own in throttles.items() for each in own}
+    condition, parameter = one_of("node_name", throttles)
+    since = min((started_at for _, started_at in reported), default=1e11)
+    known = read(Throttle, f"{condition} AND (ongoing OR started_at >= %s)", parameter, since)
+    stored = {(row.node_name, row.started_at): row for row in known}
     # An agent that no longer knows a spell has been stopped since, which ended it.
-    if forgotten := stored.keys() - reported.keys():
-        throttles_of(node_name).filter(started_at__in=forgotten).update(ongoing=False)
-    changed = []
-    for started_at, throttle in reported.items():
-        row = stored.get(started_at)
-        if row is None or (row.until, row.ongoing) != (throttle.until, throttle.ongoing):
-            figures = (row.figures if row else _threshold_of(node_name)) | msgspec.to_builtins(
-                throttle
-            )
-            del figures["startedAt"]
-            state = {"until": figures.pop("until"), "ongoing": figures.pop("ongoing")}
-            changed.append(
-                {"node_name": node_name, "started_at": started_at, "figures": figures, **state}
-            )
-    upsert(Throttle, ("node_name", "started_at"), changed)
+    if forgotten := [row.pk for key, row in stored.items() if row.ongoing and key not in reported]:
+        Throttle.objects.filter(pk__in=forgotten).update(ongoing=False)
+    changed = [
+        _throttle_row(key[0], throttle, row)
+        for key, throttle in reported.items()
+        if not (row := stored.get(key))
+        or (row.until, row.ongoing) != (throttle.until, throttle.ongoing)
+    ]
+    insert_rows(Throttle, changed, ("node_name", "started_at"))
+
+
+def _throttle_row(node_name: str, throttle: _Throttle, stored: Throttle | None) -> Row:
+    figures = stored.figures if stored else _threshold_of(node_name)
+    figures |= msgspec.to_builtins(throttle)
+    state = {"started_at": figures.pop("startedAt"), "until": figures.pop("until")}
+    return {"node_name": node_name, **state, "ongoing": figures.pop("ongoing"), "figures": figures}

@@ -3,20 +3,21 @@
 import dataclasses
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db import transaction
 from django.db.models import Q
 
-from console.agents.inputs import input_digests
-from console.agents.models import NodeConfig
+from console.agents.inputs import Inputs, inputs_of
+from console.agents.models import BULKY, NodeConfig
 from console.nodes.models import Node
 from console.pauses.queries import Paused, paused_nodes
 from console.policies.store import current_policies
-from console.prepared import one_of, read, run, update
+from console.prepared import one_of, read, run
 from console.rollouts.queries import staged_records, with_staged
+from console.row_writes import update_rows
 from console.topology.store import topology_of
 from scheduling.cgroup_plan import NodePlan, NodeShape, PodOnNode, plan_node
 from scheduling.numa import RESOURCE_STATUS
@@ -28,19 +29,30 @@ _PODS = """SELECT node_name, uid, namespace, name, priority, size, scheduler_nam
     || CAST(requests AS TEXT) || ',' || CAST(limits AS TEXT) || ','
     || CAST(partial_limits AS TEXT) || ']'
 FROM decisions_pod WHERE ended_at IS NULL AND """
-_STORED = """SELECT node_name, revision, CAST(plan AS TEXT), paused_revision
-FROM agents_nodeconfig WHERE """
+_NEW_REVISION = ("plan_json", "planned_at", "revision")
 
 
-def refresh_configs(node_names: Sequence[str]) -> None:
-    """Give each of these nodes a new revision if its plan changed. Takes a few hundred at most."""
+class _Change(NamedTuple):
+    digest: str
+    # The stored revision and digest, as read before planning.
+    replaces: tuple[int, str] | None
+
+    @property
+    def is_made(self) -> bool:
+        return self.replaces is not None and self.replaces[1] == self.digest
+
+
+def refresh_configs(node_names: Sequence[str], inputs: Mapping[str, Inputs] | None = None) -> None:
+    """Give each of these nodes a new revision if its plan changed. Takes a few hundred at most.
+
+    `inputs` are theirs, if the caller has them.
+    """
     # Another process may have planned from newer inputs meanwhile, so whoever writes looks again.
     for _ in range(_MAX_PASSES):
-        outdated = _outdated(node_names)
-        if not outdated:
+        if not node_names or not (outdated := _outdated(inputs or inputs_of(node_names))):
             return
         _write(outdated)
-        node_names = list(outdated)
+        node_names, inputs = list(outdated), None
 
 
 def forget_departed_nodes() -> None:
@@ -62,44 +74,51 @@ def pods_by_node(node_names: Sequence[str]) -> dict[str, list[PodOnNode]]:
     return pods
 
 
-def _outdated(node_names: Sequence[str]) -> dict[str, str]:
-    """The digest of each node's inputs, if its plan was made from others."""
-    if not node_names:
-        return {}
-    condition, parameter = one_of("node_name", node_names)
-    sql = f"SELECT node_name, planned_from FROM agents_nodeconfig WHERE {condition}"
-    planned = dict(run(sql, [parameter]))
-    return {
-        name: new for name, new in input_digests(node_names).items() if planned.get(name) != new
-    }
+def _outdated(inputs: Mapping[str, Inputs]) -> dict[str, _Change]:
+    """The nodes whose plans were made from other inputs."""
+    condition, parameter = one_of("node_name", inputs)
+    sql = f"SELECT node_name, revision, planned_from FROM agents_nodeconfig WHERE {condition}"
+    stored = {name: (revision, digest) for name, revision, digest in run(sql, [parameter])}
+    changes = {name: _Change(each.digest, stored.get(name)) for name, each in inputs.items()}
+    return {name: each for name, each in changes.items() if not each.is_made}
 
 
-def _write(digests: dict[str, str]) -> None:
-    condition, parameter = one_of("node_name", digests)
-    stored = {name: rest for name, *rest in run(_STORED + condition, [parameter])}
-    now, changes, created = time.time(), [], []
-    for name, plan in sorted(_plan_nodes(list(digests)).items()):
-        # A Threshold's new revision may change these and nothing for the agent.
-        fields: dict[str, Any] = {"policies": _policies_in(plan), "planned_from": digests[name]}
-        revision, plan_json, paused_since = stored.get(name, (0, "null", None))
-        if (wanted := plan.to_json()) != msgspec.json.decode(plan_json):
-            fields |= {
-                "plan": wanted,
-                "planned_at": now,
-                "revision": revision + 1,
-                "paused_revision": (paused_since or revision + 1) if plan.is_paused else None,
-            }
-        if name in stored:
-            changes.append((name, revision, fields))
-        else:
-            created.append(NodeConfig(node_name=name, epoch=int(now), **fields))
+def _write(changes: dict[str, _Change]) -> None:
+    plans, reaches = _plan_nodes(list(changes))
+    wanted = {name: (_text_of(plan), _policies_in(plan)) for name, plan in plans.items()}
+    rows: dict[str, dict[str, Any]] = {}
+    now = time.time()
     with transaction.atomic():
-        for name, revision, fields in changes:
-            update(NodeConfig, fields, "node_name = %s AND revision = %s", name, revision)
+        found = read(NodeConfig, *one_of("node_name", plans), without=BULKY, lock="wait")
+        stored = {config.pk: config for config in found}
+        for name, (plan, policies) in sorted(wanted.items()):
+            config = stored.get(name) or NodeConfig(revision=0)
+            # Whoever wrote meanwhile may have had newer inputs, such as a stop of enforcement.
+            if name in stored and (config.revision, config.planned_from) != changes[name].replaces:
+                continue
+            # A Threshold's new revision may change the policies and nothing for the agent.
+            row = rows[name] = {
+                "node_name": name,
+                "policies": policies,
+                "qos_reach": reaches.get(name, {}),
+                "planned_from": changes[name].digest,
+                "paused_revision": config.paused_revision,
+            }
+            if plan != config.plan_json:
+                revision = config.revision + 1
+                paused = (config.paused_revision or revision) if plans[name].is_paused else None
+                row.update(plan_json=plan, planned_at=now, revision=revision)
+                row.update(paused_revision=paused)
+        update_rows(NodeConfig, [rows.pop(name) for name in stored if name in rows], _NEW_REVISION)
+    # With no lock held: a new row would be locked out of order.
+    if created := [NodeConfig(epoch=int(now), **row) for row in rows.values()]:
         NodeConfig.objects.bulk_create(created, ignore_conflicts=True)
 
 
-def _plan_nodes(node_names: Sequence[str]) -> dict[str, NodePlan]:
+def _plan_nodes(
+    node_names: Sequence[str],
+) -> tuple[dict[str, NodePlan], dict[str, dict[str, bool]]]:
+    """By node, its plan and the reach of the QoS policies."""
     # In this order, so that a rollout completed in between does not take its nodes back a step.
     staged, policies, paused = staged_records(node_names), current_policies(), paused_nodes()
     observing = dataclasses.replace(policies, mode="observe") if paused != Paused() else policies
@@ -108,20 +127,28 @@ def _plan_nodes(node_names: Sequence[str]) -> dict[str, NodePlan]:
     pods = pods_by_node([name for name, _, _ in rows])
     # Without a node's labels no node selector can be judged, so an unlisted node is left alone.
     plans = dict.fromkeys(node_names, NodePlan(policies.mode))
+    reaches = {}
     for name, labels, memory_bytes in rows:
         shape = NodeShape(labels, memory_bytes, _cpu_zones(name, pods[name]))
+        own = with_staged(policies, staged, name)
+        reaches[name] = own.qos_reach(((pod.namespace, pod.labels) for pod in pods[name]), labels)
         if paused.covers(name):
             plan = plan_node(observing, shape, pods[name])
             plans[name] = dataclasses.replace(plan, is_paused=True)
         else:
-            plans[name] = plan_node(with_staged(policies, staged, name), shape, pods[name])
-    return plans
+            plans[name] = plan_node(own, shape, pods[name])
+    return plans, reaches
 
 
 def _cpu_zones(node_name: str, pods: Sequence[PodOnNode]) -> dict[int, int]:
     is_needed = any(RESOURCE_STATUS in pod.annotations for pod in pods)
     topology = topology_of(node_name) if is_needed else None
     return {cpu.id: cpu.zone for cpu in topology.cpus} if topology else {}
+
+
+def _text_of(plan: NodePlan) -> str:
+    """Equal plans give equal texts."""
+    return msgspec.json.encode(plan.to_json(), order="sorted").decode()
 
 
 def _policies_in(plan: NodePlan) -> list[dict[str, Any]]:

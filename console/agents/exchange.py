@@ -1,25 +1,28 @@
 """The `agent` part of a node's report, and the config that answers it."""
 
 import time
-from functools import partial
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
-from django.db.models import F
-from django.db.models.functions import Greatest
+from django.db import transaction
 
 from console.agents.activity import ActivityPart, record_activity
 from console.agents.desired import refresh_configs
-from console.agents.inputs import digest_of
-from console.agents.models import NodeConfig
+from console.agents.inputs import Inputs, digest_of, inputs_of
+from console.agents.models import BULKY, NodeConfig
 from console.agents.signing import SignedConfig, sign, signing_key
-from console.prepared import read, update
+from console.prepared import one_of, read
 from console.rollouts.watch import halt_failing_rollouts
-from console.topology.store import TopologyPart, record_topology
+from console.row_writes import Row, update_rows
+from console.topology.store import TopologyPart, record_topologies
 
-__all__ = ["answer_report", "check_agent_part"]
+__all__ = ["AgentPart", "Call", "answer_report", "answer_reports", "check_agent_part"]
 
-_UNREAD = ("controls", "facts", "errors", "applied_policies")
+_SELDOM_CHANGED = (
+    "controls", "controls_digest", "facts", "hardware_digest", "applied_policies", "epoch",
+    "revision",
+)  # fmt: skip
 # PostgreSQL stores neither NUL nor half a surrogate pair.
 _STORABLE = r"\A[^\x00\ud800-\udfff]*\Z"
 _Word = Annotated[str, msgspec.Meta(max_length=64, pattern=_STORABLE)]
@@ -47,7 +50,7 @@ class _Listener(msgspec.Struct):
     host: _Word = ""
 
 
-class _AgentPart(msgspec.Struct):
+class AgentPart(msgspec.Struct):
     """Unknown fields pass, so that agents can be upgraded before the console."""
 
     listen: _Listener | None = None
@@ -60,66 +63,85 @@ class _AgentPart(msgspec.Struct):
     activity: ActivityPart | None = None
 
 
-def check_agent_part(part: object) -> object:
-    """Raise ValueError, naming the field, unless `part` is None or well formed.
-
-    `answer_report` takes the result in its place, and then need not check it again.
-    """
-    return None if part is None else _parse(part)
+class Call(NamedTuple):
+    agent_part: AgentPart | None
+    remote_address: str
+    inputs: Inputs
 
 
-def answer_report(
-    node_name: str,
-    agent_part: object,
-    remote_address: str | None,
-    is_node_token: bool,
-    inputs: str = "",
-) -> dict[str, Any]:
-    """Record what the agent said, and return the node's signing key and newest config."""
-    if agent_part is None and not is_node_token:
-        return {}  # An administrator is loading history.
-    config = _planned(node_name, inputs)
-    signed = sign(config)
-    if agent_part is not None:
-        part = _parse(agent_part)
-        # A revision planned before the port was recorded is pushed by nobody.
-        is_outdated = _record(config, signed, part, remote_address or "")
-        if (part.errors and halt_failing_rollouts(node_name)) or is_outdated:
-            signed = sign(_planned(node_name))
-    return {
-        # Agents date their samples by this clock, whatever their own says.
-        "time": time.time(),
-        "signingKey": signing_key(node_name),
-        "config": {"body": signed.body, "signature": signed.signature},
-    }
-
-
-def _planned(node_name: str, inputs: str = "") -> NodeConfig:
-    """`inputs` is the node's `input_digest`, if the caller has it."""
-    stored = partial(read, NodeConfig, "node_name = %s", node_name, without=_UNREAD)
-    if inputs and (found := stored()) and found[0].planned_from == inputs:
-        return found[0]
-    refresh_configs([node_name])
-    return stored()[0]
-
-
-def _parse(part: object) -> _AgentPart:
-    if isinstance(part, _AgentPart):
-        return part
+def check_agent_part(part: object) -> AgentPart | None:
+    """Raise ValueError, naming the field, unless `part` is None or well formed."""
     try:
-        return msgspec.convert(part, _AgentPart)
+        return None if part is None else msgspec.convert(part, AgentPart)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("`$", "`agent")) from None
 
 
-def _record(
-    config: NodeConfig, signed: SignedConfig, part: _AgentPart, remote_address: str
-) -> bool:
-    """Return whether the node has a newer config by now."""
+def answer_report(node_name: str, agent_part: object, remote_address: str = "") -> dict[str, Any]:
+    """Record what the agent said, and return the node's signing key and newest config."""
+    inputs = inputs_of([node_name])[node_name]
+    call = Call(check_agent_part(agent_part), remote_address, inputs)
+    return answer_reports({node_name: call})[node_name]
+
+
+def answer_reports(calls: Mapping[str, Call]) -> dict[str, dict[str, Any]]:
+    """The same for many nodes."""
+    if not calls:
+        return {}
+    refresh_configs(list(calls), {name: call.inputs for name, call in calls.items()})
+    signed = _record(calls)
+    failing = [name for name, (part, *_) in calls.items() if part and part.errors]
+    if failing and halt_failing_rollouts(failing):
+        refresh_configs(failing)
+        configs = read(NodeConfig, *one_of("node_name", failing), without=BULKY)
+        signed |= {config.pk: sign(config) for config in configs}
+    return {
+        name: {
+            # Agents date their samples by this clock, whatever their own says.
+            "time": time.time(),
+            "signingKey": signing_key(name),
+            "config": {"body": config.body, "signature": config.signature},
+        }
+        for name, config in signed.items()
+    }
+
+
+@transaction.atomic
+def _record(calls: Mapping[str, Call]) -> dict[str, SignedConfig]:
+    """Under lock, so that a revision is either in the reply or planned with the port known."""
+    now, signed, rows, topologies, activities = time.time(), {}, [], {}, {}
+    for config in read(NodeConfig, *one_of("node_name", calls), without=BULKY, lock="wait"):
+        name, (part, remote_address, _) = config.pk, calls[config.pk]
+        signed[name] = sign(config)
+        if part is None:
+            continue
+        row = {**_status(config, part), "reported_at": now, "report_address": remote_address[:64]}
+        is_active = part.activity != ActivityPart()
+        if (digest := digest_of(part.controls, not is_active)) != config.controls_digest:
+            row |= {"controls": part.controls, "controls_digest": digest}
+        # Most agents have no activity to tell of, and a silent end to a spell changes the digest.
+        if part.activity is not None and (is_active or "controls" in row):
+            activities[name] = part.activity
+        if (digest := digest_of(part.facts, part.topology)) != config.hardware_digest:
+            topologies[name] = (part.topology, part.facts)
+            row |= {"facts": part.facts, "hardware_digest": digest}
+        if part.received and _is_from_lost_history(part.received, config, signed[name]):
+            config.epoch = max(config.epoch, part.received.epoch) + 1
+            config.revision = max(config.revision, part.received.revision) + 1
+            signed[name] = sign(config)
+            row |= {"epoch": config.epoch, "revision": config.revision}
+            row |= {"applied_revision": None, "delivered_revision": 0}
+        rows.append(row)
+    record_topologies(topologies)
+    record_activity(activities, now)
+    update_rows(NodeConfig, rows, _SELDOM_CHANGED)
+    return signed
+
+
+def _status(config: NodeConfig, part: AgentPart) -> Row:
     received, applied = part.received, part.applied
-    fields: dict[str, Any] = {
-        "reported_at": time.time(),
-        "report_address": remote_address[:64],
+    row: dict[str, Any] = {
+        "node_name": config.node_name,
         "listen_host": part.listen.host if part.listen else "",
         "listen_port": part.listen.port if part.listen else None,
         "applied_revision": applied.revision if applied and applied.epoch == config.epoch else None,
@@ -128,27 +150,11 @@ def _record(
         ),
         "errors": part.errors,
     }
-    digest = digest_of(part.controls, part.activity == ActivityPart())
-    if is_news := digest != config.controls_digest:
-        fields |= {"controls": part.controls, "controls_digest": digest}
-    if (digest := digest_of(part.facts, part.topology)) != config.hardware_digest:
-        record_topology(config.pk, part.topology, part.facts)
-        fields |= {"facts": part.facts, "hardware_digest": digest}
-    if fields["applied_revision"] is None:
-        fields["applied_policies"] = []
-    elif fields["applied_revision"] == config.revision:
-        fields["applied_policies"] = config.policies
-    if received and _is_from_lost_history(received, config, signed):
-        NodeConfig.objects.filter(pk=config.pk).update(
-            epoch=Greatest(F("epoch"), received.epoch) + 1,
-            revision=Greatest(F("revision"), received.revision) + 1,
-        )
-        fields |= {"applied_revision": None, "delivered_revision": 0}
-    # Most agents have no activity to tell of, and a silent end to a spell changes the digest.
-    if is_news or part.activity != ActivityPart():
-        record_activity(config.node_name, part.activity, time.time())
-    newest = update(NodeConfig, fields, "node_name = %s", config.pk, returning="epoch, revision")
-    return newest != [(config.epoch, config.revision)]
+    if row["applied_revision"] is None:
+        row["applied_policies"] = []
+    elif row["applied_revision"] == config.revision:
+        row["applied_policies"] = config.policies
+    return row
 
 
 def _is_from_lost_history(received: _ConfigId, config: NodeConfig, signed: SignedConfig) -> bool:

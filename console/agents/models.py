@@ -1,4 +1,11 @@
+import json
+from functools import cached_property
+from typing import Any
+
 from django.db import models
+
+# Fields of a NodeConfig that planning, pushing and answering a report have no need to read.
+BULKY = ("controls", "facts", "errors", "applied_policies", "qos_reach")
 
 
 class NodeConfig(models.Model):
@@ -10,9 +17,12 @@ class NodeConfig(models.Model):
     # Agents order configs by (epoch, revision). The epoch starts as the row's creation time.
     epoch = models.BigIntegerField()
     revision = models.BigIntegerField(default=1)
-    plan = models.JSONField(default=dict)
+    # As text, which goes into every reply without being parsed.
+    plan_json = models.TextField(default='{"mode":"observe","pods":{},"settings":{}}')
     # The QoS policy revisions in the plan, apart from it so that lists need not load plans.
     policies = models.JSONField(default=list)
+    # As `PolicySet.qos_reach` gives it, so that lists need not read the node's pods.
+    qos_reach = models.JSONField(default=dict, db_default={})
     planned_at = models.FloatField(default=0)
     # See `inputs`. While the digest is the same, so is the plan.
     planned_from = models.CharField(max_length=32, default="", db_default="")
@@ -39,6 +49,10 @@ class NodeConfig(models.Model):
 
     def __str__(self) -> str:
         return f"{self.node_name} at revision {self.revision}"
+
+    @cached_property
+    def plan(self) -> dict[str, Any]:
+        return dict(json.loads(self.plan_json))
 
 
 class ActivityHour(models.Model):

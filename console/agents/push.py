@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from django.db import transaction
 from django.db.models import BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
 
-from console.agents.models import NodeConfig
+from console.agents.models import BULKY, NodeConfig
 from console.agents.signing import SignedConfig, sign
 from console.nodes.models import Node
-from console.prepared import one_of, read, update
+from console.prepared import one_of, read
+from console.row_writes import update_rows
 
 PUSHES_AT_ONCE = 32
 _TIMEOUT_SECONDS = 2
@@ -28,20 +30,27 @@ def awaiting_push() -> QuerySet[NodeConfig]:
 
 def push_configs(node_names: Sequence[str]) -> None:
     condition, parameter = one_of("node_name", node_names)
-    configs = read(NodeConfig, f"{condition} AND {_AWAITING}", parameter, without=("controls",))
+    configs = read(NodeConfig, f"{condition} AND {_AWAITING}", parameter, without=BULKY)
     if not configs:
         return
     own = dict(Node.objects.filter(name__in=node_names).values_list("name", "addresses"))
     with ThreadPoolExecutor(PUSHES_AT_ONCE) as pool:
         errors = pool.map(lambda config: _push(config, own.get(config.node_name, [])), configs)
-        for config, error in zip(configs, errors, strict=True):
-            where, keys = "node_name = %s AND pushed_revision < %s", [config.pk, config.revision]
-            if error:
-                where += " AND delivered_revision < %s"
-                update(NodeConfig, {"push_error": error}, where, *keys, config.revision)
-            else:
-                fields = {"pushed_revision": config.revision, "push_error": ""}
-                update(NodeConfig, fields, where, *keys)
+        outcomes = {c.pk: (c.revision, error) for c, error in zip(configs, errors, strict=True)}
+    _record(outcomes)
+
+
+@transaction.atomic
+def _record(outcomes: dict[str, tuple[int, str]]) -> None:
+    """By node, the revision that was sent, and why that failed. A newer one may have come since."""
+    rows, asked = [], one_of("node_name", outcomes)
+    for config in read(NodeConfig, *asked, without=(*BULKY, "plan_json"), lock="wait"):
+        revision, error = outcomes[config.pk]
+        is_moot = error and config.delivered_revision >= revision
+        if config.pushed_revision < revision and not is_moot:
+            pushed = config.pushed_revision if error else revision
+            rows.append({"node_name": config.pk, "pushed_revision": pushed, "push_error": error})
+    update_rows(NodeConfig, rows)
 
 
 def push_addresses(config: NodeConfig, node_addresses: Sequence[str]) -> list[str]:

@@ -2,12 +2,12 @@
 
 import hashlib
 import hmac
-import json
 from dataclasses import dataclass
 
 from django.utils.crypto import salted_hmac
 
 from console.agents.models import NodeConfig
+from console.prepared import json_text
 
 _FORMAT = 1
 
@@ -29,13 +29,13 @@ def signing_key(node_name: str) -> str:
 
 
 def sign(config: NodeConfig) -> SignedConfig:
-    document = {
+    head = {
         "format": _FORMAT,
         "node": config.node_name,
         "epoch": config.epoch,
         "revision": config.revision,
-        **config.plan,
     }
-    body = json.dumps(document, sort_keys=True, separators=(",", ":"))
+    # The two objects' members as one object.
+    body = f"{json_text(head)[:-1]},{config.plan_json[1:]}"
     key = signing_key(config.node_name).encode()
-    return SignedConfig(body, hmac.new(key, body.encode(), "sha256").hexdigest())
+    return SignedConfig(body, hmac.digest(key, body.encode(), "sha256").hex())

@@ -26,14 +26,14 @@ _FACT_LABELS = {
 def config_status(node_names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """An entry for every name, in one query."""
     names = list(node_names)
-    rows = NodeConfig.objects.filter(node_name__in=names).defer("plan", "controls", "facts")
+    rows = NodeConfig.objects.filter(node_name__in=names).defer("plan_json", "controls", "facts")
     found = {row.node_name: row for row in rows}
     return {name: _status(found.get(name)) for name in names}
 
 
 def node_panel(node_name: str) -> dict[str, Any]:
     """The context of agents/_node_config.html."""
-    config = NodeConfig.objects.filter(pk=node_name).defer("plan", "controls").first()
+    config = NodeConfig.objects.filter(pk=node_name).defer("plan_json", "controls").first()
     if config is None:
         return _status(None)
     return _status(config) | {

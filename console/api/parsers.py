@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from types import GenericAlias
 from typing import IO, Any
@@ -14,6 +15,7 @@ from scheduling.policy.errors import shown
 
 _MAX_DEPTH = 32
 _USUAL_DEPTH = 5
+_ESCAPED_NUL_OR_COLON = re.compile(rb"\\u00(?:00|3[aA])")
 
 
 class BodyTooLarge(APIException):
@@ -36,7 +38,7 @@ class StrictJsonParser(BaseParser):
         body = stream.read(limit + 1)
         if len(body) > limit:
             raise BodyTooLarge(f"The body is too large; the limit is {limit / 2**20:g} MiB.")
-        if (data := _if_plainly_sound(body)) is not None:
+        if (data := if_plainly_sound(body)) is not None:
             return data
         try:
             data = json.loads(body, object_pairs_hook=_without_repeats)
@@ -60,9 +62,9 @@ def _nested(depth: int) -> Any:
 _DECODER = msgspec.json.Decoder(_nested(_USUAL_DEPTH))
 
 
-def _if_plainly_sound(body: bytes) -> Any:
+def if_plainly_sound(body: bytes) -> Any:
     """The quick way for most bodies. None leaves it to the slow way, which names the fault."""
-    if b"\\u00" in body:
+    if _ESCAPED_NUL_OR_COLON.search(body):
         return None
     try:
         data = _DECODER.decode(body)

@@ -27,12 +27,15 @@ DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
 
 
+def bearer_secret(authorization: str) -> str | None:
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
 class _BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Actor] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if (secret := bearer_secret(request.headers.get("Authorization", ""))) is None:
             return None
-        secret = secret.strip()
         actor = actor_of_agent_token(secret, client_address(request)) or actor_of_secret(secret)
         if actor is None:
             raise exceptions.AuthenticationFailed("The token is unknown, or has been revoked.")

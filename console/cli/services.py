@@ -1,6 +1,5 @@
 """The long-running parts of an installation: web server, two workers, beat and webhook."""
 
-import gc
 import os
 import socket
 import time
@@ -12,7 +11,8 @@ from importlib import import_module
 from django.conf import settings
 from django.db import connections
 
-from console.cli.allocator import share_arenas
+from console.abandoned_locks import release_abandoned_locks
+from console.cli.allocator import collect_seldom, keep_tidy, share_arenas
 from console.cli.options import PARTS
 from console.cli.supervisor import Restarts, Supervisor
 from console.cli.tls import ServedCertificate
@@ -20,7 +20,7 @@ from console.webhook.endpoint import parse_url
 
 _WORKER_THREADS = 4
 # Roll-ups can wait; requests and binds cannot.
-_WORKER_NICENESS = 5
+_WORKER_NICENESS = 4
 _SHARED_MODULES = ["console.urls", "celery.apps.worker", "celery.beat"]
 # They warn of pickle, which we do not accept, and advise a --uid option that we lack.
 _ROOT_WARNINGS = "You.re running the worker with superuser|An entry for the specified gid"
@@ -38,6 +38,7 @@ def run(
     from console.cli.web_server import serve_console, serve_probes
 
     share_arenas()
+    release_abandoned_locks()
     _load_shared_code()
     restarts = Restarts()
     every: dict[str, Callable[[], None]] = {
@@ -84,9 +85,7 @@ def _load_shared_code() -> None:
     app.loader.import_default_modules()
     app.connection_for_read().get_transport_cls()
     connections.close_all()
-    # A collection writes to every object that it visits, which would copy the shared pages.
-    gc.freeze()
-    gc.enable()
+    collect_seldom()
 
 
 def _run_worker(role: str, queue: str, threads: int, niceness: int = 0) -> None:
@@ -96,6 +95,7 @@ def _run_worker(role: str, queue: str, threads: int, niceness: int = 0) -> None:
     # Logs go to standard error. This is only Celery narrating its shutdown, whatever `quiet` says.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.environ["LOADLINE_ROLE"] = role
+    keep_tidy()
     app.Worker(
         hostname=f"{role}-{os.getpid()}@{socket.gethostname()}",
         queues=[queue],

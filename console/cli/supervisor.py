@@ -129,7 +129,6 @@ class Supervisor:
                 os.close(descriptor)
             threading.Thread(target=self._follow_supervisor, name="lifeline", daemon=True).start()
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-            _name_process(f"loadline-{service.name}")
             logs.name_part(service.name)
             service.run()
             status = 0
@@ -158,9 +157,3 @@ class Supervisor:
 
     def _running(self) -> list[int]:
         return [service.pid for service in self._services if service.pid]
-
-
-def _name_process(name: str) -> None:
-    """Forks share one command line; on Linux this tells them apart in `top` and `ps -e`."""
-    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as comm:
-        comm.write(name)

@@ -13,7 +13,7 @@ from gunicorn.glogging import Logger
 
 from console.cli.tls import ServedCertificate
 from console.runtime.views import PROBES
-from console.wsgi import application
+from console.wsgi import THREADS, application
 
 _DRAIN_SECONDS = 8
 # Longer than the minute for which proxies keep an idle connection, or they reuse one as it closes.
@@ -27,7 +27,7 @@ def serve_console(
     listener: socket.socket, certificate: ServedCertificate | None, workers: int
 ) -> None:
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
-    _Server(application, listener, certificate, workers, settings.WEB_THREADS).run()
+    _Server(application, listener, certificate, workers, THREADS).run()
 
 
 def serve_probes(

@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import pairwise
 
 from console.crds.names import CRD_KINDS, GROUP, NODE_METRIC, VERSION, definition_name, plural_of
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 from console.webhook.names import MANAGED_BY
 from scheduling.policy import KINDS, Kind
 

@@ -5,7 +5,7 @@ import time
 
 from console.crds.definitions import definition_of
 from console.crds.names import CRD_KINDS, DEFINITIONS, definition_path, plural_of
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
+from console.kube.cluster_api import ApiError, ClusterApi, Raw
 
 INSTALL_HINT = "have an administrator run `loadline crds | kubectl apply --server-side -f -`"
 _SERVED_WITHIN_SECONDS = 10

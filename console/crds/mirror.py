@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from console.crds.installing import INSTALL_HINT, is_served
 from console.crds.names import collection_path, definition_name, definition_path
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
+from console.kube.cluster_api import ApiError, ClusterApi, Raw
 from console.runtime.crew import Crew
 
 _BETWEEN_WATCHES_SECONDS = 0.1

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from console.crds.installing import INSTALL_HINT
 from console.crds.names import API_VERSION, NODE_METRIC, collection_path
+from console.kube.cluster_api import ApiError, ClusterApi, Raw
 from console.kube.wire import timestamp
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
 from console.runtime.controllers import Leadership
 from scheduling.load import NodeLoad, Usage
 from scheduling.node import Node

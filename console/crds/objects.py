@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from console.kube.cluster_api import Raw
 from console.kube.wire import timestamp
-from console.runtime.cluster_api import Raw
 from scheduling.policy import PolicyDocument, PolicyError
 from scheduling.policy.errors import shown
 

@@ -10,13 +10,13 @@ from console.crds import objects
 from console.crds.mirror import Snapshot
 from console.crds.models import Origin
 from console.crds.objects import Refusal
+from console.kube.cluster_api import Raw
 from console.policies.errors import ConflictError
 from console.policies.files import check_unmasked
 from console.policies.models import Document, Source
 from console.policies.services import apply_documents, delete_document, save_document
 from console.policies.writing import MAX_REASON_CHARACTERS, announce, locked
 from console.rollouts.models import OPEN, Rollout
-from console.runtime.cluster_api import Raw
 from scheduling.policy import PolicyDocument, PolicyError, PolicySet
 
 # A kind and a name.

@@ -8,8 +8,8 @@ from console.crds.mirror import Mirror, Snapshot, served_uid
 from console.crds.names import collection_path
 from console.crds.objects import status_of
 from console.crds.reconciling import Outcome, reconcile
+from console.kube.cluster_api import ApiError
 from console.policies.store import current_policies
-from console.runtime.cluster_api import ApiError
 from console.runtime.controllers import Leadership
 from scheduling.policy import KINDS, PolicySet
 

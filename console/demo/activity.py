@@ -5,7 +5,7 @@ import numpy as np
 from console.agents.activity import POINT_SECONDS
 from console.demo import objects
 from console.demo.workloads import SYSTEM
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 
 _HISTORY_SECONDS = 18 * 3600
 _LEAST_CORES = 0.02

@@ -1,7 +1,7 @@
 """The simulated API server's call to the webhook, made without a network."""
 
 from console.demo.cluster import SimulatedCluster
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 from console.webhook.admission import Tally, judge, read_outlook
 from console.webhook.names import INJECTION_LABEL
 

@@ -10,7 +10,7 @@ from console.demo.activity import activity_for
 from console.demo.cluster import SimulatedCluster
 from console.demo.objects import topology
 from console.demo.samples import report_for
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 from console.usage.ingest import ingest
 
 HISTORY_INTERVAL_SECONDS = 60
@@ -40,7 +40,7 @@ class SimulatedAgent:
         self.confirm_config()
         config = json.loads(self._exchange())
         if activity := activity_for(self.node_name, config, self._pods(), self._active_until, now):
-            answer_report(self.node_name, self._status | {"activity": activity}, None, True)
+            answer_report(self.node_name, self._status | {"activity": activity})
             self._active_until = int(now) - 2 * POINT_SECONDS
 
     def confirm_config(self) -> None:
@@ -59,7 +59,7 @@ class SimulatedAgent:
         self._exchange()
 
     def _exchange(self) -> str:
-        reply = answer_report(self.node_name, self._status, None, is_node_token=True)
+        reply = answer_report(self.node_name, self._status)
         return str(reply["config"]["body"])
 
     def _pods(self) -> list[Raw]:

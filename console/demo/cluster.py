@@ -9,8 +9,8 @@ from typing import Any
 
 from console.crds.names import plural_of
 from console.demo.objects import running_status
+from console.kube.cluster_api import ApiError, Page, PodEvent, PodRef, Raw, WatchEvent, pod_path
 from console.kube.wire import timestamp
-from console.runtime.cluster_api import ApiError, Page, PodEvent, PodRef, Raw, WatchEvent, pod_path
 
 PODS = "/api/v1/pods"
 _REMEMBERED_CHANGES = 2000

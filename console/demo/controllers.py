@@ -20,7 +20,7 @@ from console.demo.workloads import (
     TRANSCODER,
     stable_hash,
 )
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 
 _FIRST_PODS_AGE_SECONDS = 9 * DAY_SECONDS
 _JOB_EVERY_SECONDS = 15
@@ -45,12 +45,14 @@ def populate(cluster: SimulatedCluster, now: float) -> None:
         cluster.put(objects.pod(RESIZER, str(serial), started_at, objects.CROWDED_NODE))
     chance = random.Random(0)
     requested_cores = {n: 0.0 for n in objects.NODE_NAMES if objects.pool_of(n) == "general"}
-    # It gets only the pods that have to be on every node.
+    # It gets only the pods that have nowhere else to go.
     requested_cores[objects.CROWDED_NODE] = math.inf
     for workload in DEPLOYMENTS:
         if workload.pool != "general" or workload in (RESIZER, *PINNED):
             continue
         candidates = list(requested_cores)
+        if workload.name == "backfill":
+            candidates.remove(objects.NO_BACKFILL_NODE)
         for serial in range(workload.replicas):
             name = min(
                 chance.sample(candidates, min(4, len(candidates))), key=requested_cores.__getitem__

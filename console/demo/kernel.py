@@ -3,7 +3,7 @@
 from typing import Any
 
 from console.demo import objects
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 from scheduling.numa import format_cpu_list, parse_cpu_list
 
 _PERIOD_MICROSECONDS = 100_000

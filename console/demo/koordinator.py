@@ -4,8 +4,8 @@ from console.demo.agents import HISTORY_INTERVAL_SECONDS
 from console.demo.cluster import SimulatedCluster
 from console.demo.objects import KOORDINATOR_NODE
 from console.demo.samples import report_for
+from console.kube.cluster_api import Raw
 from console.kube.wire import timestamp
-from console.runtime.cluster_api import Raw
 from console.sources.collector import store
 from console.sources.kubernetes_sources import Koordinator
 from console.sources.models import NodeFeed

@@ -6,8 +6,8 @@ from datetime import datetime
 from console.crds.definitions import definitions
 from console.crds.names import API_VERSION
 from console.demo.workloads import BY_NAME, GIB, Workload, stable_hash
+from console.kube.cluster_api import Raw
 from console.kube.wire import timestamp
-from console.runtime.cluster_api import Raw
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY
 
 NODE_NAMES = tuple(f"node-{number:02}" for number in range(1, 25))
@@ -18,6 +18,8 @@ STALE_NODE = "node-19"
 KOORDINATOR_NODE = "node-20"
 CGROUP_V1_NODE = "node-22"
 STATIC_CPU_NODE = "node-23"
+# The only general node without a backfill pod. With one on each, no node could be given back.
+NO_BACKFILL_NODE = "node-24"
 NODE_CORES = 32
 NODE_GIB = 128
 NUMA_ZONES = 2

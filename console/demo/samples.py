@@ -4,7 +4,7 @@ import numpy as np
 
 from console.demo import objects
 from console.demo.workloads import GIB, SYSTEM, Series
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 
 _ZONE_CORES = objects.NODE_CORES / objects.NUMA_ZONES
 _ZONE_BYTES = objects.NODE_GIB * GIB / objects.NUMA_ZONES

@@ -17,8 +17,8 @@ from console.demo.cluster import SimulatedCluster
 from console.demo.koordinator import publish_node_metric, report_koordinator_history
 from console.demo.objects import KOORDINATOR_NODE, NODE_NAMES, STALE_NODE
 from console.demo.workloads import DAY_SECONDS
+from console.kube.cluster_api import ClusterApi
 from console.reports import demo as reports_demo
-from console.runtime.cluster_api import ClusterApi
 from console.usage.workloads import fold_pod_usage
 
 _log = logging.getLogger(__name__)

@@ -118,7 +118,7 @@ PINNED = (
 )
 # By their requests all eight fit on one node, which they overload, so one of them is moved.
 RESIZER = Workload("shop", "resizer", "web", 8, Rhythm(15, 0.98), 0.5, 2.8, 2, 1.5)
-_BACKFILL = Workload("analytics", "backfill", "filler", 22, _STEADY, 2, 1.7, 6, 4.5)
+_BACKFILL = Workload("analytics", "backfill", "filler", 21, _STEADY, 2, 1.7, 6, 4.5)
 _FORECAST = Workload("analytics", "forecast", "filler", 1, _STEADY, 2, 1.4, 6, 4, kind="Job")
 _TUNER = Workload("analytics", "tuner", "worker", 4, _STEADY, 0.5, 0.3, 1, 0.6, is_gang=True)
 # This gang needs three nodes of a pool that has two, so none of its pods starts.

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from console.usage.buckets import Samples, read_buckets, window_grid
+from console.usage.buckets import read_buckets, window_grid
 from console.usage.ledger import reported_seconds
 from console.usage.models import DAY, NodeState
 from console.usage.report import Floats, stream_name
+from console.usage.samples import Samples
 from console.usage.service_load import SERVICE_STREAMS
 from scheduling.eviction.pressure import Span
 
@@ -50,7 +51,7 @@ class Readings:
         self._seconds = reported_seconds(node_name, max(0, since - DAY))
         # The tail first: a flush in between then repeats samples, which `_means` drops.
         tail = NodeState.objects.filter(pk=node_name).values_list("tail", flat=True).first()
-        self._tail = Samples.from_bytes(tail or b"").streams
+        self._tail = Samples.from_bytes(tail or b"")
         gaps = np.diff(self._seconds("cpu")[-3:])
         since -= int(gaps.min()) if len(gaps) else 0
         self._buckets = read_buckets(node_name, self._step_seconds, since)
@@ -71,9 +72,9 @@ class Readings:
 
     def _means(self, stream: str) -> dict[tuple[int, int], float]:
         """By the seconds that they are of: one for a raw sample, else a bucket's."""
-        rows = self._tail[stream].tolist() if stream in self._tail else []
+        rows = zip(*(each.tolist() for each in self._tail.series(stream)), strict=True)
         means = {(int(at), int(at) + 1): value for at, value in rows}
-        raw_since = min((int(each[:, 0].min()) for each in self._tail.values()), default=2**62)
+        raw_since = int(min(self._tail.oldest, 2**62))
         for start, histograms in self._buckets.items():
             if stream in histograms and start < raw_since:
                 end = min(start + self._step_seconds, raw_since)

@@ -16,9 +16,9 @@ from console.crds.names import CRD_KINDS, definition_name, definition_path
 from console.doctor.findings import Finding, about, clock_finding
 from console.doctor.rights import Right, needed_rights
 from console.kube.api import KubeApi
+from console.kube.cluster_api import ApiError
 from console.kube.lease import LEASE_TITLE, read_lease
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ApiError
 
 TESTED_MINORS = range(32, 35)
 _TIMEOUT_SECONDS = 10

@@ -9,9 +9,9 @@ from django.conf import settings
 
 from console.doctor import cluster, installation, nodes
 from console.doctor.findings import Finding
+from console.kube.cluster_api import ApiError
 from console.kube.credentials import Credentials, KubeconfigError
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ApiError
 
 _Check = Callable[[], Iterable[Finding]]
 _OF_CLUSTER = {

@@ -1,5 +1,6 @@
 """Checks of the agents and their kernels, from what they last reported."""
 
+import json
 import re
 import time
 from collections import Counter, defaultdict
@@ -87,11 +88,12 @@ def check_kernels() -> Iterator[Finding]:
     heard = agents.known_agents().filter(agents.heard(time.time())).order_by("node_name")
     lacking: dict[str, list[str]] = defaultdict(list)
     cgroups: Counter[str] = Counter()
-    rows = heard.values_list("node_name", "facts", "plan", "controls").iterator(100)
-    for name, facts, plan, states in rows:
+    rows = heard.values_list("node_name", "facts", "plan_json", "controls").iterator(100)
+    for name, facts, plan_json, states in rows:
         cgroups[facts.get("cgroupVersion", "unknown")] += 1
         missing = facts.get("missingFeatures", "").split(", ")
-        asked = {c for pod in plan.get("pods", {}).values() for c in pod.get("controls", ())}
+        pods = json.loads(plan_json)["pods"].values()
+        asked = {c for pod in pods for c in pod.get("controls", ())}
         unmet = {control for control in asked if _FEATURES.get(control) in missing}
         unmet |= {s["control"] for s in states if (s["reason"] or "").startswith(_LACKS_FEATURE)}
         for control in unmet:

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from django.db.models import QuerySet
 
 from console.evictions.models import SPENT, Eviction
+from console.kube.cluster_api import ApiError, ClusterApi, PodEvent
 from console.monitoring.counters import count_eviction
 from console.pauses.queries import pause_of
 from console.policies.store import current_policies
-from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
 from scheduling.eviction.gate import Figures, Gate, PastEviction, Surroundings
 from scheduling.eviction.rules import Rules
 from scheduling.pod import Pod

@@ -10,7 +10,7 @@ from console.decisions.models import Pod as PodRow
 from console.evictions.evictor import Evictor, settle, unsettled_uids
 from console.evictions.models import SPENT, Eviction
 from console.evictions.readings import cpu_spans, memory_spans
-from console.runtime.cluster_api import ClusterApi
+from console.kube.cluster_api import ClusterApi
 from console.usage.loads import load_of
 from console.usage.models import NodeSummary
 from scheduling.eviction.gate import Figures, Surroundings

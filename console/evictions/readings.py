@@ -1,7 +1,8 @@
 """A node's newest samples, in order of time."""
 
-from console.usage.buckets import Samples, read_buckets, window_grid
+from console.usage.buckets import read_buckets, window_grid
 from console.usage.models import NodeState, NodeSummary
+from console.usage.samples import Samples
 from scheduling.eviction.pressure import Span
 
 # The length of the summary's recent mean.
@@ -32,5 +33,5 @@ def cpu_spans(summary: NodeSummary, seconds: float) -> list[Span]:
 
 def _raw_spans(node_name: str, resource: str) -> list[Span]:
     tail = NodeState.objects.filter(pk=node_name).values_list("tail", flat=True).first()
-    rows = Samples.from_bytes(tail or b"").streams.get(resource)
-    return [] if rows is None else sorted(Span(at, at, value) for at, value in rows.tolist())
+    times, values = (each.tolist() for each in Samples.from_bytes(tail or b"").series(resource))
+    return sorted(map(Span, times, times, values))

@@ -114,6 +114,9 @@ class Advisor:
         for name, labels, cpu_milli, memory_bytes, *requested in rows:
             allocatable = {"cpu": cpu_milli, "memory": memory_bytes}
             node = self._advice.cluster.node(name)
+            if node is None:
+                # Or it would pass for one without samples until the loads are next due.
+                self._loads_read_at = -math.inf
             if node is None or (node.labels, node.allocatable) != (labels, allocatable):
                 node = parse_node({"metadata": {"name": name, "labels": labels}})
                 node = node._replace(allocatable=allocatable)

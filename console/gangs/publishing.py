@@ -7,7 +7,7 @@ from django.db import transaction
 
 from console.batches import batches
 from console.gangs.models import Gang
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
+from console.kube.cluster_api import ApiError, ClusterApi, Raw
 from scheduling.gangs.status import Status, statuses
 from scheduling.gangs.terms import POD_GROUPS_API
 from scheduling.scheduler import Scheduler

@@ -3,7 +3,7 @@
 import time
 
 from console.kube.api import KubeApi
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 
 _POLL_SECONDS = 1
 

@@ -7,8 +7,7 @@ from functools import partial
 from urllib.parse import urlencode
 
 from console.kube import wire
-from console.kube.transport import Transport
-from console.runtime.cluster_api import (
+from console.kube.cluster_api import (
     ApiError,
     Guard,
     Page,
@@ -18,6 +17,7 @@ from console.runtime.cluster_api import (
     WatchEvent,
     pod_path,
 )
+from console.kube.transport import Transport
 
 # The server is asked to give up on a bind after this long, which bounds the doubt about it.
 BIND_TIMEOUT_SECONDS = 10

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from console.kube import wire
+from console.kube.cluster_api import ApiError, Raw
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ApiError, Raw
 
 # One fixed place, so that any two installations on a cluster meet there.
 _COLLECTION = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"

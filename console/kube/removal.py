@@ -4,9 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 
+from console.kube.cluster_api import ClusterApi, Raw, list_items
 from console.kube.lease import LeaseRecord, read_lease
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ClusterApi, Raw, list_items
 from console.webhook.names import INJECTION_LABEL, PRIORITY_CLASS_NAMES
 from scheduling.pod import parse_pod
 from scheduling.resources import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY

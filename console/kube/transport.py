@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
+from console.kube.cluster_api import ApiError
 from console.kube.connection import NETWORK_ERRORS, Connection, Head
 from console.kube.credentials import Credentials, KubeconfigError
-from console.runtime.cluster_api import ApiError
 
 _ATTEMPTS = 5
 _LONGEST_RETRY_AFTER_SECONDS = 30

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from console.runtime.cluster_api import ApiError, Raw, WatchEvent
+from console.kube.cluster_api import ApiError, Raw, WatchEvent
 
 
 class _Metadata(TypedDict, total=False):

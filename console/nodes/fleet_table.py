@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from django.db import connection
 from django.db.models import FloatField, Q
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast, Coalesce
@@ -134,6 +135,10 @@ def _loads(names: Sequence[str], aggregations: Sequence[str]) -> Floats:
         for path in (f"{each}__{index}" for each in aggregations for index in (0, 1))
     ]
     width = len(_LOAD_COLUMNS) + len(judged)
-    found = {row[0]: row for row in NodeSummary.objects.values_list("pk", *_LOAD_COLUMNS, *judged)}
+    query = NodeSummary.objects.values_list("pk", *_LOAD_COLUMNS, *judged).query
+    # The ORM would pass each of the numbers through a converter.
+    with connection.cursor() as cursor:
+        cursor.execute(*query.sql_with_params())
+        found = {row[0]: row for row in cursor.fetchall()}
     unknown = (None,) * (1 + width)
     return _numbers([found.get(name, unknown) for name in names], width)

@@ -3,27 +3,30 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from itertools import chain
 from typing import Any
 
-from django.db.models import Count, Q, TextField
-from django.db.models.functions import Cast
+from django.db.models import Count, Q
 from msgspec.json import decode
 
 from console.decisions.models import Pod
 from console.nodes.models import Node
 from console.policies.store import current_policies
+from console.prepared import run
 from console.ui.later import MOST_NODES_AT_ONCE
 from console.ui.lists import FilterForm, choice_field
-from console.usage.buckets import FLUSH_SECONDS, Samples, window_grid
-from console.usage.models import DAY, NodeState, NodeSummary
+from console.usage.buckets import FLUSH_SECONDS, window_grid
+from console.usage.models import DAY, NodeState
 from console.usage.report import RESOURCES
+from console.usage.samples import Samples
 from console.usage.summaries import day_p99
 
 _SHOWN = 10
 # A stored figure lags by up to five minutes, or more on a silent node, so the leaders are
 # measured again; in a large cluster, only the silent ones.
 _MEASURED_AGAIN = 25
+# Django's decoding of the two JSON columns would take longer than all the rest.
+_SUMMARIES = """SELECT name, {}, sampled_at, CAST(zones AS TEXT), CAST(day_p99 AS TEXT)
+FROM usage_nodesummary JOIN nodes_node ON name = node_name WHERE sampled_at >= %s"""
 
 
 class HotSpotFilters(FilterForm):
@@ -38,30 +41,33 @@ def hot_spots(resource: str, now: float) -> dict[str, Any]:
     """As REST gives it. Percent of a node's allocatable, or of a zone's capacity."""
     column, (since, _) = RESOURCES.index(resource), window_grid(DAY, now)
     unit = ("milli", "bytes")[column]
-    allocatable = dict(Node.objects.values_list("name", f"{resource}_allocatable_{unit}"))
-    summaries = NodeSummary.objects.filter(sampled_at__gte=since)
-    is_small = len(allocatable) <= MOST_NODES_AT_ONCE
-    # Django's decoding of the two columns would take longer than all the rest.
-    texts = (Cast(name, TextField()) for name in ("zones", "day_p99"))
-    sizes, spots, lagging, size_key = {}, {}, set(), f"{resource}_capacity_{unit}"
-    for name, sampled_at, zones_text, p99_text in summaries.values_list("pk", "sampled_at", *texts):
-        if name in allocatable:
-            sizes[name] = {key: zone[size_key] for key, zone in decode(zones_text).items()}
-            sizes[name][""] = allocatable[name]
-            spots[name] = _spots(name, sizes[name], decode(p99_text), column)
-            if is_small or now - sampled_at > FLUSH_SECONDS:
-                lagging.add(name)
+    rows = run(_SUMMARIES.format(f"{resource}_allocatable_{unit}"), [since])
+    node_count, size_key = Node.objects.count(), f"{resource}_capacity_{unit}"
+    by_name = {row[0]: row for row in rows}
+    spots: list[_Spot] = []
 
-    nodes, zones = _ranked(spots)
-    leaders = {name for _, name, _ in (*nodes[:_MEASURED_AGAIN], *zones[:_MEASURED_AGAIN])}
-    unranked = sorted(spots.keys() - {name for _, name, _ in nodes})
-    if again := (leaders & lagging) | set(unranked[:_MEASURED_AGAIN]):
+    def add_spots(name: str, p99s: dict[str, list[float | None]]) -> None:
+        _, allocatable, _, zones_text, _ = by_name[name]
+        zones = decode(zones_text)
+        for zone, pair in p99s.items():
+            size = zones[zone][size_key] if zone else allocatable
+            if size and (amount := pair[column]) is not None:
+                spots.append((-100 * amount / size, name, zone))
+
+    for row in rows:
+        add_spots(row[0], decode(row[4]))
+    nodes, zones, ranked = _ranked(spots)
+    again = set(sorted(by_name.keys() - ranked)[:_MEASURED_AGAIN])
+    for _, name, _ in (*nodes, *zones):
+        if node_count <= MOST_NODES_AT_ONCE or now - by_name[name][2] > FLUSH_SECONDS:
+            again.add(name)
+    if again:
+        spots = [spot for spot in spots if spot[1] not in again]
         for name, tail in NodeState.objects.filter(pk__in=again).values_list("node_name", "tail"):
-            p99s = day_p99(name, Samples.from_bytes(tail), filter(None, sizes[name]), now)
-            spots[name] = _spots(name, sizes[name], p99s, column)
-        nodes, zones = _ranked(spots)
-    zones = zones[:_SHOWN]
-    tenants = _tenants_on({name for _, name, _ in (*nodes[:_SHOWN], *zones)}, since)
+            add_spots(name, day_p99(name, Samples.from_bytes(tail), decode(by_name[name][3]), now))
+        nodes, zones, ranked = _ranked(spots)
+    nodes, zones = nodes[:_SHOWN], zones[:_SHOWN]
+    tenants = _tenants_on({name for _, name, _ in (*nodes, *zones)}, since)
 
     def spelled(spot: _Spot) -> dict[str, Any]:
         negative_percent, node, zone = spot
@@ -76,27 +82,17 @@ def hot_spots(resource: str, now: float) -> dict[str, Any]:
         "resource": resource,
         "from": since,
         "to": now,
-        "nodes": [spelled(spot) for spot in nodes[:_SHOWN]],
+        "nodes": [spelled(spot) for spot in nodes],
         "zones": [spelled(spot) for spot in zones],
-        "nodesWithoutSamples": len(allocatable) - len(nodes),
+        "nodesWithoutSamples": node_count - len(ranked),
     }
 
 
-def _spots(
-    name: str, sizes: dict[str, float], p99s: dict[str, list[float | None]], column: int
-) -> list[_Spot]:
-    return [
-        (-100 * amount / sizes[zone], name, zone)
-        for zone, pair in p99s.items()
-        if (amount := pair[column]) is not None and sizes.get(zone)
-    ]
-
-
-def _ranked(spots: dict[str, list[_Spot]]) -> tuple[list[_Spot], list[_Spot]]:
-    """All nodes, and the leading zones."""
-    everything = list(chain.from_iterable(spots.values()))
-    zones = heapq.nsmallest(_MEASURED_AGAIN, (spot for spot in everything if spot[2]))
-    return sorted(spot for spot in everything if not spot[2]), zones
+def _ranked(spots: list[_Spot]) -> tuple[list[_Spot], list[_Spot], set[str]]:
+    """The leading nodes and zones, and the names of all nodes that have a figure."""
+    nodes = [spot for spot in spots if not spot[2]]
+    zones = heapq.nsmallest(_MEASURED_AGAIN, [spot for spot in spots if spot[2]])
+    return heapq.nsmallest(_MEASURED_AGAIN, nodes), zones, {spot[1] for spot in nodes}
 
 
 def _tenants_on(node_names: Collection[str], since: float) -> dict[str, Counter[str | None]]:

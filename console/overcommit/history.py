@@ -5,9 +5,8 @@ from typing import Any
 
 from django.db.models import F
 
-from console.batches import batches
 from console.overcommit.models import CapacityPoint
-from console.prepared import upsert
+from console.row_writes import insert_rows
 from console.ui import charts
 from console.usage.models import DAY, HOUR
 from scheduling.offer_table import Position
@@ -18,7 +17,6 @@ _STEP_SECONDS = 60
 _FINE_SECONDS = 3 * HOUR
 _COARSE_STEP_SECONDS = 900
 _WRITE_SECONDS = 1.0
-_ROWS_A_STATEMENT = 150
 # In the order of a point's figures: the title, the unit, and how many amounts make one unit.
 _CHARTS = (
     ("Batch CPU", " cores", 1000),
@@ -42,7 +40,7 @@ class Recorder:
     def write(self, now: float) -> None:
         if not self._waiting or 0 <= now - self._written_at < _WRITE_SECONDS:
             return
-        rows = (
+        rows = [
             {
                 "node_name": name,
                 "start": start,
@@ -52,9 +50,8 @@ class Recorder:
                 "withheld": offer.withheld,
             }
             for name, (start, (offer, bound, published)) in self._waiting.items()
-        )
-        for batch in batches(rows, _ROWS_A_STATEMENT):
-            upsert(CapacityPoint, ("node_name", "start"), batch)
+        ]
+        insert_rows(CapacityPoint, rows, ("node_name", "start"))
         self._waiting, self._written_at = {}, now
 
 

@@ -5,9 +5,9 @@ import time
 from typing import NamedTuple
 
 from console.agents.models import NodeConfig
+from console.kube.cluster_api import ApiError, ClusterApi
 from console.overcommit.history import Recorder
 from console.pauses.queries import Paused, paused_nodes
-from console.runtime.cluster_api import ApiError, ClusterApi
 from scheduling.changes import Change
 from scheduling.offer_table import Position
 from scheduling.publication import Write

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from console.runtime.cluster_api import ApiError, ClusterApi, list_items
+from console.kube.cluster_api import ApiError, ClusterApi, list_items
 from scheduling.overcommit import RECLAIMED
 from scheduling.pod import Pod, parse_pod
 from scheduling.publication import PUBLISHED_ANNOTATION, Write

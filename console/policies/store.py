@@ -1,10 +1,12 @@
 """The policies in force, for readers."""
 
+import hashlib
 import json
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from console.policies.models import Document, PolicyState
+from console.policies.models import Document
+from console.prepared import run
 from console.rollouts.models import OPEN, Rollout
 from scheduling.policy import PolicyDocument, PolicySet
 
@@ -15,6 +17,7 @@ class _Sets(NamedTuple):
     stamp: str
     saved: PolicySet
     in_force: PolicySet
+    class_stamp: str
 
 
 def current_policies() -> PolicySet:
@@ -23,6 +26,12 @@ def current_policies() -> PolicySet:
     Until a rollout is completed, this holds the revision from before it.
     """
     return _sets().in_force
+
+
+def policies_with_class_stamp() -> tuple[PolicySet, str]:
+    """`current_policies`, and a text that changes whenever they may give a pod another class."""
+    sets = _sets()
+    return sets.in_force, sets.class_stamp
 
 
 def saved_policies() -> PolicySet:
@@ -49,10 +58,12 @@ def _sets() -> _Sets:
             break
         stamp, mode = state
     saved = in_force = PolicySet.of_records([record_of(*each) for each in documents], mode)
+    kept = [held.get(each[:2], each) for each in documents]
     if held:
-        kept = (held.get(each[:2], each) for each in documents)
         in_force = PolicySet.of_records([record_of(*each) for each in kept if each[2]], mode)
-    _cached = _Sets(stamp, saved, in_force)
+    classing = sorted(each for each in kept if each[0] in ("QoSPolicy", "Tenant"))
+    class_stamp = hashlib.sha256(json.dumps(classing).encode()).hexdigest()
+    _cached = _Sets(stamp, saved, in_force, class_stamp)
     return _cached
 
 
@@ -63,4 +74,5 @@ def record_of(kind: str, name: str, revision: int, spec_json: str) -> Any:
 
 
 def _read_state() -> tuple[str, str]:
-    return PolicyState.objects.values_list("stamp", "mode").first() or ("", "observe")
+    rows = run("SELECT stamp, mode FROM policies_policystate")
+    return rows[0] if rows else ("", "observe")

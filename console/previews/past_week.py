@@ -10,8 +10,9 @@ import numpy as np
 
 from console.previews.pace import Pace
 from console.previews.report import Report
-from console.usage.buckets import Histograms, read_buckets, snap
+from console.usage.buckets import read_buckets, snap
 from console.usage.models import HOUR
+from console.usage.samples import Histograms
 from console.usage.service_load import SERVICE_STREAMS
 from scheduling.histogram import PERCENTILES, Histogram
 from scheduling.node import Node

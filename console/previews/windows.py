@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from console.previews.pace import Pace
 from console.previews.report import Report
-from console.usage.buckets import Histograms, Samples, merge, read_merged, window_grid
+from console.usage.buckets import merge, read_merged, window_grid
 from console.usage.models import NodeState
 from console.usage.report import RESOURCES, stream_name
+from console.usage.samples import Histograms, Samples
 from console.usage.service_load import SERVICE_STREAMS
 from scheduling.load import NodeLoad, Usage
 from scheduling.policy import PolicySet

@@ -29,7 +29,7 @@ def advise(rows: Floats, use: Use, pod_data_percent: float | None, end: float) -
     requests = pods[:, [CPU, MEMORY]]
     newest = requests[pods[:, START].argmax()]
     per_pod = mean_use(use.slots, use.slots[:, POD_SECONDS])
-    p99, peak = p99_of(per_pod), np.nanmax(per_pod, axis=0)
+    p99, peak = p99_of(per_pod), np.fmax.reduce(per_pod)
     wanted = np.array([p99[0], peak[1]]) * _MARGINS
     suggested = np.ceil((wanted / _GRAINS).round(3)).clip(1) * _GRAINS
     is_kept = (abs(suggested - newest) <= _LEAST_CHANGE * newest) & (newest * _MARGINS >= wanted)

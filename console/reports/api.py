@@ -14,10 +14,14 @@ from console.accounts.access import Permission
 from console.api.views import ApiView
 from console.reports.advice import SIZING_FIGURES
 from console.reports.capacity import capacity_report
-from console.reports.cluster import cluster_report
 from console.reports.export import CLUSTER_FIGURES, CLUSTER_TABLES, TENANT_TABLES, csv_response
 from console.reports.figures import FIGURES, SERIES_FIGURES
-from console.reports.query import DEFAULT_WORKLOADS, parse_query
+from console.reports.prepared import prepared_or_fresh
+from console.reports.query import (
+    DEFAULT_WORKLOADS,
+    DEFAULT_WORKLOADS_IN_A_LARGE_CLUSTER,
+    parse_query,
+)
 from console.reports.spare import spare_nodes
 from console.tenants.tree import Tree
 from console.ui.schema import record
@@ -96,7 +100,8 @@ class CapacityReportView(ApiView):
             OpenApiParameter(
                 "workloads",
                 int,
-                description=f"How many, largest first. Default: {DEFAULT_WORKLOADS}; in CSV, all.",
+                description=f"How many, largest first. Default: {DEFAULT_WORKLOADS}, or "
+                f"{DEFAULT_WORKLOADS_IN_A_LARGE_CLUSTER} in a large cluster; in CSV, all.",
             ),
         ],
         responses=_responses(_TENANT),
@@ -123,6 +128,8 @@ class ClusterReportView(ApiView):
     @extend_schema(
         operation_id="cluster_report",
         summary="The cluster's capacity over a period, and the nodes that could be given back",
+        description="In a large cluster, the default period's report was made up to 15 minutes "
+        "ago, and its `to` says when. With `from`, `to`, `month` or `tz` it is made on request.",
         tags=["nodes"],
         parameters=_parameters(CLUSTER_TABLES),
         responses=_responses(_CLUSTER),
@@ -130,7 +137,7 @@ class ClusterReportView(ApiView):
     def get(self, request: Request) -> HttpResponse:
         now = time.time()
         period, table, _ = parse_query(request.GET, CLUSTER_TABLES, now)
-        report = cluster_report(period, now)
+        report = prepared_or_fresh(request.GET, period, now)
         if table in (None, "nodes"):
             spare = report["spareNodes"] = spare_nodes()
             if table and spare["nodes"] is None:

@@ -1,5 +1,6 @@
 """The figures of any stretch of a report's period, and of any part of its pods."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,13 +36,18 @@ _AMOUNTS, _REQUESTED, _PODS = slice(0, 8), slice(2, 4), slice(8, 10)
 
 def rounded(values: Floats) -> list[float | None]:
     # Adding zero turns a negative zero, left by rounding, into a plain one.
-    return [None if np.isnan(value) else round(value, 6) + 0.0 for value in values.tolist()]
+    return [None if math.isnan(value) else round(value, 6) + 0.0 for value in values.tolist()]
 
 
 def p99_of(means: Floats) -> Floats:
     """The nearest-rank p99 of each column, leaving out gaps."""
-    columns = (np.sort(column[~np.isnan(column)]) for column in means.T)
-    return np.array([c[-(-99 * len(c) // 100) - 1] if len(c) else np.nan for c in columns])
+    found = np.full(means.shape[1], np.nan)
+    for place, column in enumerate(means.T):
+        if len(known := column[~np.isnan(column)]):
+            rank = -(-99 * len(known) // 100) - 1
+            known.partition(rank)
+            found[place] = known[rank]
+    return found
 
 
 class Timeline:

@@ -49,11 +49,12 @@ def read_use(scopes: Sequence[Scope], start: float, end: float) -> Iterator[Use]
     for first in range(0, len(scopes), step):
         for slots in _sums(scopes[first : first + step], times):
             has_samples = slots[:, -1] > 0
-            yield Use(times[has_samples], slots[has_samples])
+            yield Use(times[has_samples], slots.T.compress(has_samples, axis=1).T)
 
 
 def _sums(scopes: Sequence[Scope], times: Floats) -> Floats:
-    sums = np.zeros((len(scopes), len(times), COLUMNS))
+    # Stored column by column, which is how they are summed and sorted.
+    sums = np.zeros((len(scopes), COLUMNS, len(times))).transpose(0, 2, 1)
     readers = defaultdict(list)
     for index, (spans, workload) in enumerate(scopes):
         for namespace, start, end in spans:

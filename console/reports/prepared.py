@@ -1,5 +1,6 @@
 """A large cluster's report on the last seven days takes seconds, so a worker has it ready."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import Count, Max, QuerySet
@@ -7,7 +8,7 @@ from django.db.models import Count, Max, QuerySet
 from console.policies.models import Document
 from console.reports.cluster import cluster_report
 from console.reports.models import PreparedReport
-from console.reports.period import parse_period
+from console.reports.period import Period, parse_period
 from console.ui.later import is_large_cluster
 
 _RENEWED_AFTER_SECONDS = 300
@@ -25,6 +26,12 @@ def prepare_report(now: float) -> None:
 def prepared_report(now: float) -> dict[str, Any] | None:
     """None if there is none, it is old, or a tenant has changed since."""
     return _made_since(now - _GOOD_FOR_SECONDS, now).values_list("report", flat=True).first()
+
+
+def prepared_or_fresh(query: Mapping[str, object], period: Period, now: float) -> dict[str, Any]:
+    """`period` is the one that `query` asks for."""
+    is_default = not any(query.get(key) for key in ("from", "to", "month", "tz"))
+    return (is_default and prepared_report(now)) or cluster_report(period, now)
 
 
 def _made_since(since: float, now: float) -> QuerySet[PreparedReport]:

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from django.core.exceptions import ValidationError
 
 from console.reports.period import Period, parse_period
+from console.ui.later import is_large_cluster
 
 DEFAULT_WORKLOADS = 100
+# Each takes a millisecond, and there the console has its hands full with reports.
+DEFAULT_WORKLOADS_IN_A_LARGE_CLUSTER = 25
 MOST_WORKLOADS = 20_000
 
 
@@ -29,6 +32,7 @@ def parse_query(query: Mapping[str, object], tables: Collection[str], now: float
         raise ValidationError({"workloads": f"must be a number from 0 to {MOST_WORKLOADS}"})
     period = parse_period(query, now)
     if form != "csv":
-        return ReportQuery(period, None, int(limit or DEFAULT_WORKLOADS))
+        default = DEFAULT_WORKLOADS_IN_A_LARGE_CLUSTER if is_large_cluster() else DEFAULT_WORKLOADS
+        return ReportQuery(period, None, int(limit or default))
     has_workloads = table in ("workloads", "advice")
     return ReportQuery(period, table or "days", int(limit or MOST_WORKLOADS) * has_workloads)

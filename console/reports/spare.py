@@ -46,7 +46,7 @@ class SpareNodeFinder:
 def _on_core(scheduler: Scheduler, now: float) -> tuple[dict[str, Any], float]:
     began_at = time.monotonic()
     found = find_spare_nodes(scheduler, now, lambda: time.monotonic() < began_at + _TRIAL_SECONDS)
-    message = f"{len(found.nodes)} of {len(scheduler.cluster.nodes)} nodes could go together."
+    message = f"{len(found.nodes)} of {len(scheduler.cluster.nodes)} nodes could be given back."
     if not found.is_complete:
         message += " The trial ran out of time; more may be spare."
     nodes = [

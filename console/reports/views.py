@@ -14,20 +14,18 @@ from django.urls import reverse
 from console.accounts.access import Permission, actor_of, page_requires
 from console.policies.store import current_policies
 from console.reports.capacity import capacity_report
-from console.reports.cluster import cluster_report
 from console.reports.export import CLUSTER_TABLES, TENANT_TABLES, Report
 from console.reports.figures import MEASURES
 from console.reports.holdings import requests_by_namespace
 from console.reports.period import Period, zone_names
-from console.reports.prepared import prepared_report
+from console.reports.prepared import prepared_or_fresh
 from console.reports.query import ReportQuery, parse_query
 from console.reports.spare import spare_nodes
 from console.tenants.tree import Tree, namespaces_under
 from console.ui import charts
-from console.ui.later import is_large_cluster, later_url
+from console.ui.later import later_url
 from console.ui.lists import page_of
 
-_WORKLOADS_IN_A_LARGE_CLUSTER = 25
 _LIMITS = (
     ("guaranteed", "series-4", "dot"),
     ("ceiling", "bad", "dash"),
@@ -56,9 +54,7 @@ def capacity_page(request: HttpRequest, name: str) -> HttpResponse:
     tenant = Tree(actor_of(request)).tenant(name)
 
     def build(query: ReportQuery, now: float) -> Report:
-        is_short = not request.GET.get("workloads") and is_large_cluster()
-        limit = _WORKLOADS_IN_A_LARGE_CLUSTER if is_short else query.workload_limit
-        return capacity_report(tenant.name, query.period, now, limit)
+        return capacity_report(tenant.name, query.period, now, query.workload_limit)
 
     context = {"tenant": tenant, "api_url": reverse("api-capacity-report", args=[name])}
     return _report_page(request, "reports/capacity.html", context, TENANT_TABLES, build)
@@ -70,8 +66,7 @@ def cluster_page(request: HttpRequest) -> HttpResponse:
     spare_url = later_url(request, keeps_query=False)
 
     def build(query: ReportQuery, now: float) -> Report:
-        is_default = not any(request.GET.get(key) for key in ("from", "to", "month", "tz"))
-        report = (is_default and prepared_report(now)) or cluster_report(query.period, now)
+        report = prepared_or_fresh(request.GET, query.period, now)
         return report if spare_url else report | {"spareNodes": spare_nodes()}
 
     live_tenants = {tenant.name for tenant in current_policies().tenants}

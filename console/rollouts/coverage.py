@@ -13,6 +13,7 @@ from console.nodes.models import Node
 from console.pauses.queries import paused_nodes
 from console.policies.selecting import any_of, matching
 from console.policies.store import current_policies, saved_policies
+from console.prepared import one_of, read
 from console.rollouts.models import KIND, OPEN, Rollout
 from console.rollouts.queries import staged_records, with_staged
 from console.runtime.status import scheduler_status
@@ -74,7 +75,8 @@ class Survey:
         nodes = Node.objects.filter(name__in=node_names)
         rows = nodes.values_list("name", "labels", "memory_allocatable_bytes")
         self._shapes = {name: NodeShape(labels, memory) for name, labels, memory in rows}
-        configs = NodeConfig.objects.filter(pk__in=node_names).defer("plan", "controls")
+        unread = ("plan_json", "controls", "qos_reach")
+        configs = read(NodeConfig, *one_of("node_name", node_names), without=unread)
         self._configs = {config.pk: config for config in configs}
         rollouts = Rollout.objects.filter(state__in=OPEN)
         self._rollout_states = dict(rollouts.values_list("document__name", "state"))
@@ -138,8 +140,11 @@ class Survey:
         as_default = PolicySet(qos_policies=(record,), tenants=tuple(defaulting))
         for pod in self._pods.get(node, ()):
             facts = pod.namespace, pod.labels, labels
-            if as_default.qos_policy_for(*facts) and (policy := own.qos_policy_for(*facts)):
-                is_by_rank = policy is record or alone.qos_policy_for(*facts)
+            is_selected = alone.qos_policy_for(*facts)
+            if (is_selected or as_default.qos_policy_for(*facts)) and (
+                policy := own.qos_policy_for(*facts)
+            ):
+                is_by_rank = policy is record or is_selected
                 yield policy.name, _why_it_wins(policy, record) if is_by_rank else _OVER_DEFAULT
 
     def _finding(self, node: str, own: PolicySet, kind: str, record: Any) -> _Finding:

@@ -30,7 +30,7 @@ from console.pauses.queries import paused_nodes
 from console.policies import selecting
 from console.policies.models import Document
 from console.policies.store import current_policies, saved_policies
-from console.rollouts.coverage import Survey
+from console.rollouts.coverage import Entry, Survey
 from console.rollouts.models import KIND, ChosenNode, Rollout
 from console.rollouts.queries import staged_records, with_staged
 from scheduling.policy import PolicySet
@@ -40,30 +40,42 @@ _PLANNED_WITHIN_SECONDS = 60
 _MOST_NODES_NAMED = 900
 
 _Agent = tuple[int | None, int | None, tuple[Any, ...]]
+# By node: whether a policy wins a pod, or None if it selects none.
+_Reach = dict[str, bool | None]
 
 
 def nodes_in_state(nodes: Sequence[str], kind: str, name: str, state: str) -> list[str]:
     agents, paused = _agents(kind, name), paused_nodes()
-    selections = _selections(kind, name, agents)
-    examples: dict[Hashable, str] = {}
-    like = [
-        examples.setdefault((selections.get(node), agents.get(node), paused.covers(node)), node)
-        for node in nodes
-    ]
-    survey = Survey(list(examples.values()))
-    wanted = {
-        node
-        for node in examples.values()
-        if (survey.entry(node, kind, name) or {"state": "no-pods"})["state"] == state
-    }
-    return [node for node, example in zip(nodes, like, strict=True) if example in wanted]
+
+    def surveyed(planned: _Reach) -> tuple[list[str], dict[str, Entry | None]]:
+        """Each node's example, and each example's entry."""
+        selections = _selections(kind, name, planned)
+        examples: dict[Hashable, str] = {}
+        like = [
+            examples.setdefault((selections.get(node), agents.get(node), paused.covers(node)), node)
+            for node in nodes
+        ]
+        survey = Survey(list(examples.values()))
+        return like, {node: survey.entry(node, kind, name) for node in examples.values()}
+
+    planned = _planned_reach(name) if kind == KIND and not _has_just_changed() else {}
+    like, entries = surveyed(planned)
+    # An example whose pods have changed since it was planned would mislead about its whole group.
+    if any(planned[node] != _reach_in(entries[node]) for node in entries.keys() & planned):
+        like, entries = surveyed({})
+    states = {node: entry["state"] if entry else "no-pods" for node, entry in entries.items()}
+    return [node for node, example in zip(nodes, like, strict=True) if states[example] == state]
+
+
+def _reach_in(entry: Entry | None) -> bool | None:
+    return bool(entry["pods"]) if entry and (entry["pods"] or entry["shadowedBy"]) else None
 
 
 def _flag(condition: Q) -> Any:
     return ExpressionWrapper(condition, BooleanField())
 
 
-def _selections(kind: str, name: str, agents: dict[str, _Agent]) -> dict[str, Hashable]:
+def _selections(kind: str, name: str, planned: _Reach) -> dict[str, Hashable]:
     """By node: what the document selects and wins there."""
     settled = current_policies()
     if kind != KIND:
@@ -77,25 +89,31 @@ def _selections(kind: str, name: str, agents: dict[str, _Agent]) -> dict[str, Ha
     groups = defaultdict(list)
     for node in selected:
         groups[tuple(sorted((r.name, r.revision) for r in staged.get(node, ())))].append(node)
-    # A plan that holds the policy proves that it wins a pod, and spares reading the node's pods.
-    planned = set() if _has_just_changed() else {n for n, agent in agents.items() if agent[0]}
     found: dict[str, Hashable] = {}
     for key, nodes in groups.items():
         policies = with_staged(settled, staged, nodes[0])
         wins_a_pod = _wins_a_pod([node for node in nodes if node not in planned], policies, name)
-        found |= {n: (key, selected[n], n in planned or wins_a_pod.get(n)) for n in nodes}
+        found |= {n: (key, selected[n], planned.get(n, wins_a_pod.get(n))) for n in nodes}
     return found
+
+
+def _planned_reach(name: str) -> _Reach:
+    """By node, what `_wins_a_pod` would have said when the node was last planned."""
+    wins_in = cache(lambda reach: json.loads(reach).get(name))
+    rows = NodeConfig.objects.values_list("pk", Cast("qos_reach", TextField()))
+    return {node: wins_in(reach) for node, reach in rows}
 
 
 def _has_just_changed() -> bool:
     since = time.time() - _PLANNED_WITHIN_SECONDS
-    documents = Document.objects.filter(Q(updated_at__gt=since) | Q(deleted_at__gt=since))
+    is_recent = Q(updated_at__gt=since) | Q(deleted_at__gt=since)
+    documents = Document.objects.filter(is_recent, kind__in=(KIND, "Tenant"))
     return documents.exists() or Rollout.objects.filter(changed_at__gt=since).exists()
 
 
 def _wins_a_pod(nodes: list[str], policies: PolicySet, name: str) -> dict[str, bool]:
     """Of those nodes on which the policy selects one."""
-    if (record := policies.find(KIND, name)) is None:
+    if not nodes or (record := policies.find(KIND, name)) is None:
         return {}
     pods = Pod.objects.filter(selecting.selected_pods(record, policies), ended_at=None)
     if len(nodes) <= _MOST_NODES_NAMED:

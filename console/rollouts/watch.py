@@ -1,6 +1,7 @@
 """Halts a rollout whose first nodes fail."""
 
 import time
+from collections.abc import Collection
 
 from console.accounts.access import SYSTEM
 from console.agents.models import NodeConfig
@@ -12,11 +13,11 @@ from console.rollouts.services import move_to
 _NODES_NAMED = 3
 
 
-def halt_failing_rollouts(node_name: str | None = None) -> bool:
-    """Judge one node's rollouts, or all. Returns whether any was halted."""
+def halt_failing_rollouts(node_names: Collection[str] | None = None) -> bool:
+    """Judge these nodes' rollouts, or all. Returns whether any was halted."""
     chosen = ChosenNode.objects.filter(rollout__state=Rollout.State.RUNNING).order_by("node_name")
-    if node_name is not None:
-        chosen = chosen.filter(node_name=node_name)
+    if node_names is not None:
+        chosen = chosen.filter(node_name__in=node_names)
     rows = list(chosen)
     if not rows:
         return False

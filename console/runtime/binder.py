@@ -5,9 +5,9 @@ import queue
 from collections.abc import Callable
 from functools import partial
 
+from console.kube.cluster_api import ApiError, ClusterApi
 from console.monitoring import counters
 from console.runtime.certain_bind import CertainWriter
-from console.runtime.cluster_api import ApiError, ClusterApi
 from console.runtime.crew import Crew
 from console.runtime.later import LaterQueue
 from console.runtime.mailbox import Mailbox

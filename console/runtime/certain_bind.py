@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 
 from console.kube.api import BIND_TIMEOUT_SECONDS
-from console.runtime.cluster_api import ApiError, ClusterApi, PodRef, Raw, pod_path
+from console.kube.cluster_api import ApiError, ClusterApi, PodRef, Raw, pod_path
 
 _RESENDS = 2
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
-from console.runtime.cluster_api import ClusterApi
+from console.kube.cluster_api import ClusterApi
 from console.runtime.crew import Crew
 from console.runtime.mailbox import CoreCall
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from django import db
 
-from console.runtime.cluster_api import ApiError
+from console.kube.cluster_api import ApiError
 from console.runtime.mailbox import NotLeadingError
 
 _log = logging.getLogger(__name__)

@@ -7,16 +7,12 @@ from django import db
 
 from console.decisions.models import Decision as DecisionRow
 from console.monitoring import counters
-from console.prepared import json_text
-from console.runtime.bulk_sql import insert_rows
+from console.row_writes import insert_rows
 from scheduling.decision import Decision
 
 _log = logging.getLogger(__name__)
 _MOST_WAITING = 20_000
 _BATCH = 500
-_COLUMNS = (
-    "pod_uid", "namespace", "name", "decided_at", "outcome", "node_name", "message", "explanation"
-)  # fmt: skip
 
 
 class DecisionLog:
@@ -66,16 +62,16 @@ def _kind_of(decision: Decision) -> tuple[str, bool]:
 def _store(decisions: list[Decision]) -> None:
     newest = {(decision.pod.uid, _kind_of(decision)): decision for decision in decisions}.values()
     rows = [
-        (
-            decision.pod.uid,
-            decision.pod.namespace,
-            decision.pod.name,
-            decision.decided_at,
-            decision.outcome,
-            decision.node_name or "",
-            decision.message,
-            json_text(decision.explain()),
-        )
+        {
+            "pod_uid": decision.pod.uid,
+            "namespace": decision.pod.namespace,
+            "name": decision.pod.name,
+            "decided_at": decision.decided_at,
+            "outcome": decision.outcome,
+            "node_name": decision.node_name or "",
+            "message": decision.message,
+            "explanation": decision.explain(),
+        }
         for decision in newest
     ]
     retried: dict[tuple[str, bool], list[str]] = defaultdict(list)
@@ -86,4 +82,4 @@ def _store(decisions: list[Decision]) -> None:
         for (outcome, preempts), uids in retried.items():
             older = DecisionRow.objects.filter(outcome=outcome, pod_uid__in=uids)
             (older if preempts else older.exclude(explanation__has_key="preemption")).delete()
-        insert_rows(DecisionRow, _COLUMNS, rows)
+        insert_rows(DecisionRow, rows)

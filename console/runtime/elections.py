@@ -6,10 +6,10 @@ from typing import Protocol
 from django.conf import settings
 
 from console.kube.api import KubeApi
+from console.kube.cluster_api import ClusterApi, Guard
 from console.kube.credentials import Credentials
 from console.kube.lease import Lease
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ClusterApi, Guard
 from console.runtime.identity import installation_id
 
 # Each term has a client of its own, which writes only while that term leads.

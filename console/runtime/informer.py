@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from console.runtime.cluster_api import ApiError, ClusterApi, Page, Raw
+from console.kube.cluster_api import ApiError, ClusterApi, Page, Raw
 from console.runtime.crew import Crew
 from console.runtime.mailbox import CoreCall, Mailbox
 from scheduling.kinds import KINDS, key_of

@@ -5,7 +5,6 @@ import threading
 import time
 import zlib
 from collections.abc import Mapping
-from typing import Any
 
 from django.db import transaction
 
@@ -13,7 +12,7 @@ from console.batches import batches
 from console.decisions.models import Pod as PodRow
 from console.nodes.models import Node as NodeRow
 from console.prepared import json_text
-from console.runtime.bulk_sql import insert_rows
+from console.row_writes import Row, insert_rows
 from console.runtime.signals import inventory_changed, nodes_changed
 from scheduling.cgroup_plan import STATIC_POD_HASH
 from scheduling.cluster import Cluster
@@ -32,18 +31,6 @@ _LARGEST_AMOUNT = 2**53
 _KEPT_ANNOTATION_DOMAINS = ("loadline.dev", "koordinator.sh")
 _LONGEST_ANNOTATION = 8192
 
-_NODE_COLUMNS = (
-    "name", "labels", "addresses", "ready", "unschedulable",
-    "cpu_capacity_milli", "memory_capacity_bytes",
-    "cpu_allocatable_milli", "memory_allocatable_bytes",
-    "cpu_requested_milli", "memory_requested_bytes", "pod_count", "updated_at",
-)  # fmt: skip
-_POD_COLUMNS = (
-    "uid", "namespace", "name", "node_name", "phase", "scheduler_name", "labels", "workload",
-    "priority", "gates", "cpu_request_milli", "memory_request_bytes",
-    "requests", "limits", "partial_limits", "size", "annotations",
-    "created_at", "bound_at", "ended_at", "updated_at",
-)  # fmt: skip
 # A new leader sees every pod afresh, and must not move the times at which things happened.
 _KEEP_FIRST_TIMES = {
     column: f"CASE WHEN excluded.{column} IS NOT NULL "
@@ -126,7 +113,7 @@ class Inventory:
                 now = time.time()
                 rows = [_pod_row(pod, deleted_at, now) for pod, deleted_at in pod_batch]
                 with transaction.atomic():
-                    insert_rows(PodRow, _POD_COLUMNS, rows, on_conflict=_KEEP_FIRST_TIMES)
+                    insert_rows(PodRow, rows, ("uid",), _KEEP_FIRST_TIMES)
                 touched.update(pod.node_name for pod, _ in pod_batch)
         except Exception:
             with self._lock:
@@ -140,7 +127,7 @@ class Inventory:
         now = time.time()
         rows = [_node_row(*state, now) for state in nodes.values() if state]
         with transaction.atomic():
-            insert_rows(NodeRow, _NODE_COLUMNS, rows, on_conflict={})
+            insert_rows(NodeRow, rows, ("name",))
             if gone := [name for name, state in nodes.items() if state is None]:
                 NodeRow.objects.filter(name__in=gone).delete()
         changed = set(gone)
@@ -177,38 +164,44 @@ class Inventory:
         self._write_changes(touched)
 
 
-def _amounts(*amounts: float) -> list[int]:
-    return [int(min(amount, _LARGEST_AMOUNT)) for amount in amounts]
+def _amount(amount: float) -> int:
+    return int(min(amount, _LARGEST_AMOUNT))
 
 
-def _node_row(node: Node, requested: tuple[int, int, int], now: float) -> tuple[Any, ...]:
-    sizes = (
-        resources.get(name, 0)
-        for resources in (node.capacity, node.allocatable)
-        for name in ("cpu", "memory")
-    )
-    return (
-        node.name,
-        json_text(node.labels),
-        json_text(node.addresses),
-        node.ready,
-        node.unschedulable,
-        *_amounts(*sizes, *requested),
-        now,
-    )
+def _node_row(node: Node, requested: tuple[int, int, int], now: float) -> Row:
+    cpu_milli, memory_bytes, pod_count = map(_amount, requested)
+    return {
+        "name": node.name,
+        "labels": node.labels,
+        "addresses": node.addresses,
+        "ready": node.ready,
+        "unschedulable": node.unschedulable,
+        "cpu_capacity_milli": _amount(node.capacity.get("cpu", 0)),
+        "memory_capacity_bytes": _amount(node.capacity.get("memory", 0)),
+        "cpu_allocatable_milli": _amount(node.allocatable.get("cpu", 0)),
+        "memory_allocatable_bytes": _amount(node.allocatable.get("memory", 0)),
+        "cpu_requested_milli": cpu_milli,
+        "memory_requested_bytes": memory_bytes,
+        "pod_count": pod_count,
+        "updated_at": now,
+    }
 
 
 def _clamped(amounts: Amounts) -> dict[str, int]:
     return {name: min(amount, _LARGEST_AMOUNT) for name, amount in amounts.items()}
 
 
-def _resource_columns(resources: Resources) -> tuple[str, str, str, str]:
-    requests, limits = (
-        json_text(_clamped(resources.requests)),
-        json_text(_clamped(resources.limits)),
-    )
-    size = zlib.crc32(f"{requests}{limits}{resources.containers}".encode())
-    return requests, limits, json_text(resources.partial_limits), f"{size:08x}"
+def _resource_columns(resources: Resources) -> Row:
+    requests, limits = _clamped(resources.requests), _clamped(resources.limits)
+    size = zlib.crc32(f"{json_text(requests)}{json_text(limits)}{resources.containers}".encode())
+    return {
+        "cpu_request_milli": _amount(requests.get("cpu", 0)),
+        "memory_request_bytes": _amount(requests.get("memory", 0)),
+        "requests": requests,
+        "limits": limits,
+        "partial_limits": resources.partial_limits,
+        "size": f"{size:08x}",
+    }
 
 
 def _kept_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
@@ -221,23 +214,22 @@ def _kept_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _pod_row(pod: Pod, deleted_at: float | None, now: float) -> tuple[Any, ...]:
-    return (
-        pod.uid,
-        pod.namespace,
-        pod.name,
-        pod.node_name,
-        pod.phase[:16],
-        pod.scheduler_name[:253],
-        json_text(pod.labels),
-        pod.workload[:320],
-        pod.priority,
-        ", ".join(pod.gates),
-        *_amounts(pod.requests.get("cpu", 0), pod.requests.get("memory", 0)),
-        *_resource_columns(pod.resources),
-        json_text(_kept_annotations(pod.annotations)),
-        pod.created_at,
-        (pod.bound_at or now) if pod.node_name else None,
-        (pod.finished_at or deleted_at or now) if pod.finished else deleted_at,
-        now,
-    )
+def _pod_row(pod: Pod, deleted_at: float | None, now: float) -> Row:
+    return {
+        "uid": pod.uid,
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "node_name": pod.node_name,
+        "phase": pod.phase[:16],
+        "scheduler_name": pod.scheduler_name[:253],
+        "labels": pod.labels,
+        "workload": pod.workload[:320],
+        "priority": pod.priority,
+        "gates": ", ".join(pod.gates),
+        **_resource_columns(pod.resources),
+        "annotations": _kept_annotations(pod.annotations),
+        "created_at": pod.created_at,
+        "bound_at": (pod.bound_at or now) if pod.node_name else None,
+        "ended_at": (pod.finished_at or deleted_at or now) if pod.finished else deleted_at,
+        "updated_at": now,
+    }

@@ -6,8 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from console.kube.cluster_api import ApiError, ClusterApi, PodEvent
 from console.monitoring import counters
-from console.runtime.cluster_api import ApiError, ClusterApi, PodEvent
 from console.tenants.discretion import Discretion
 from scheduling.decision import Decision
 from scheduling.policy import PolicySet

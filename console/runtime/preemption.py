@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw, pod_path
+from console.kube.cluster_api import ApiError, ClusterApi, Raw, pod_path
 from console.runtime.mailbox import Mailbox
 from scheduling.decision import Decision
 from scheduling.pod import Pod

@@ -9,10 +9,10 @@ from django.db import connection
 
 from console.crds.installing import install_definitions
 from console.kube.api import KubeApi
+from console.kube.cluster_api import ApiError
 from console.kube.credentials import Credentials, KubeconfigError
 from console.kube.lease import LEASE_TITLE, read_lease
 from console.kube.transport import Transport
-from console.runtime.cluster_api import ApiError
 from console.runtime.identity import installation_id
 from console.runtime.models import Installation
 

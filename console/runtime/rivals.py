@@ -4,7 +4,7 @@ The API server accepts any binding. A placement may wait for a binder, a 429, it
 gang, and without this check all of that wait would be part of the race.
 """
 
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 from scheduling.cluster import Cluster
 from scheduling.scheduler import Scheduler
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from django import db
 
+from console.kube.cluster_api import Guard
 from console.monitoring.publishing import PUBLISH_EVERY_SECONDS, publish
 from console.runtime import elections
 from console.runtime.clock import skew_problem, skew_seconds
-from console.runtime.cluster_api import Guard
 from console.runtime.crew import Crew
 from console.runtime.elections import ApiMaker, Election
 from console.runtime.fence import Fence

@@ -10,9 +10,9 @@ from functools import partial
 from typing import TypeVar
 
 from console.extenders.transport import HttpTransport
+from console.kube.cluster_api import ClusterApi, Guard, PodRef
 from console.monitoring import counters
 from console.runtime.binder import Binder
-from console.runtime.cluster_api import ClusterApi, Guard, PodRef
 from console.runtime.crew import Crew
 from console.runtime.decision_log import DecisionLog
 from console.runtime.elections import ApiMaker

@@ -1,6 +1,6 @@
 """One term's informers, and whether together they give a current picture of the cluster."""
 
-from console.runtime.cluster_api import ClusterApi
+from console.kube.cluster_api import ClusterApi
 from console.runtime.crew import Crew
 from console.runtime.feeds import Feeds
 from console.runtime.informer import Informer

@@ -11,9 +11,9 @@ from django.db.models import Q
 
 from console.agents.models import NodeConfig
 from console.decisions.models import Pod
+from console.kube.cluster_api import ApiError, ClusterApi, Raw
 from console.nodes.models import Node
 from console.policies.store import current_policies
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw
 from console.sources.models import AGENT, NodeFeed, SourceFailure
 from console.sources.prometheus_client import PrometheusError
 from console.sources.readings import (

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw, list_items
+from console.kube.cluster_api import ApiError, ClusterApi, Raw, list_items
 from console.sources.readings import GAP_SECONDS, PodKey, Points, Reading, SourceError, Target
 from scheduling.quantity import parse_quantity
 

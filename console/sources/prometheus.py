@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from console.batches import batches
-from console.runtime.cluster_api import ClusterApi
+from console.kube.cluster_api import ClusterApi
 from console.sources.prometheus_client import PrometheusClient, PrometheusError, Series
 from console.sources.readings import (
     STEP_SECONDS,

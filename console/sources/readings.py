@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from console.runtime.cluster_api import ClusterApi, Raw
+from console.kube.cluster_api import ClusterApi, Raw
 
 Floats = NDArray[np.float64]
 PodKey = tuple[str, str]

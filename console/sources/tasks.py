@@ -5,8 +5,8 @@ from functools import cache
 from django.conf import settings
 
 from console.decisions.models import Pod
+from console.kube.cluster_api import ClusterApi
 from console.nodes.models import Node
-from console.runtime.cluster_api import ClusterApi
 from console.runtime.controllers import Controller, register_controller
 from console.sources.collector import Collector
 from console.sources.config import configured_sources

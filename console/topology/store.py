@@ -9,13 +9,14 @@ import msgspec
 from django.db.models import Count, Sum
 
 from console.batches import batches
+from console.row_writes import insert_rows
 from console.topology.models import NodeTopology
 from scheduling.load import Usage
 from scheduling.numa.cpu_lists import MAX_CPUS
 from scheduling.numa.pinning import MAX_ZONES
 from scheduling.numa.topology import KOORDLET, KUBELET, Topology, checked_cpus
 
-__all__ = ["TopologyPart", "TopologyPoller", "record_topology", "topology_of"]
+__all__ = ["TopologyPart", "TopologyPoller", "record_topologies", "topology_of"]
 
 _NAMES_A_QUERY = 500
 _Id = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
@@ -34,25 +35,24 @@ class TopologyPart(msgspec.Struct, rename="camel"):
             raise ValueError(f"each key of memoryBytes must be a zone from 0 to {MAX_ZONES - 1}")
 
 
-def record_topology(node_name: str, part: TopologyPart | None, facts: Mapping[str, str]) -> None:
-    """A report without the part leaves the known CPUs as they are."""
-    rows = NodeTopology.objects.filter(pk=node_name)
-    managed_by = KUBELET if facts.get("cpuPolicy", "").startswith("static") else ""
-    if facts.get("koordlet"):
-        managed_by = KOORDLET
-    if part:
-        cpus, memory_bytes = part.cpus, part.memory_bytes
-    else:
-        cpus, memory_bytes = rows.values_list("cpus", "memory_bytes").first() or ((), {})
-    fields = {"cpus": cpus, "memory_bytes": memory_bytes, "managed_by": managed_by}
-    checksum = zlib.crc32(json.dumps([node_name, fields], sort_keys=True).encode())
-    if not rows.filter(checksum=checksum).exists():
-        NodeTopology.objects.bulk_create(
-            [NodeTopology(node_id=node_name, checksum=checksum, **fields)],
-            update_conflicts=True,
-            update_fields=[*fields, "checksum"],
-            unique_fields=["node"],
-        )
+def record_topologies(
+    reported: Mapping[str, tuple[TopologyPart | None, Mapping[str, str]]],
+) -> None:
+    """By node, the part and the facts. A report without the part leaves the CPUs as they are."""
+    rows = []
+    for node_name, (part, facts) in reported.items():
+        managed_by = KUBELET if facts.get("cpuPolicy", "").startswith("static") else ""
+        if facts.get("koordlet"):
+            managed_by = KOORDLET
+        if part:
+            cpus, memory_bytes = part.cpus, part.memory_bytes
+        else:
+            known = NodeTopology.objects.filter(pk=node_name).values_list("cpus", "memory_bytes")
+            cpus, memory_bytes = known.first() or ((), {})
+        fields = {"cpus": cpus, "memory_bytes": memory_bytes, "managed_by": managed_by}
+        checksum = zlib.crc32(json.dumps([node_name, fields], sort_keys=True).encode())
+        rows.append({"node_id": node_name, "checksum": checksum, **fields})
+    insert_rows(NodeTopology, rows, ("node_id",))
 
 
 def topology_of(node_name: str) -> Topology | None:

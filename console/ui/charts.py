@@ -1,8 +1,8 @@
 """Figures as plotly JSON. Colours name CSS variables, which static/js/charts.js resolves."""
 
 import math
+import time
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from functools import lru_cache
 from html import escape
 from typing import Any
@@ -40,7 +40,7 @@ _LAYOUT = {
 # Every line of a page has the same times.
 @lru_cache(maxsize=1024)
 def _date(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
 
 
 def line(

@@ -5,6 +5,7 @@ import logging
 import random
 import threading
 import time
+from bisect import bisect
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,7 +19,7 @@ _WORKING = 2
 _LONGEST_WAIT_SECONDS = 5
 _RETRY_AFTER_SECONDS = range(1, 61)
 _REMEMBERED_SECONDS = 30
-_REFUSALS_A_SECOND_OF_WAIT = 20
+_REFUSALS_A_SECOND_OF_WAIT = 100
 
 _log = logging.getLogger(__name__)
 _working = threading.Semaphore(_WORKING)
@@ -31,12 +32,18 @@ class OverloadedError(Exception):
     def __init__(self) -> None:
         super().__init__("Reports are arriving faster than they can be stored. Send this again.")
         now = time.monotonic()
-        lately = sum(at > now - _REMEMBERED_SECONDS for at in _refused_at.copy())
+        lately = len(_refused_at) - bisect(_refused_at, now - _REMEMBERED_SECONDS)
         if not lately:
             _log.warning("Reports are being turned away; their agents will send them again.")
         _refused_at.append(now)
         waits = _RETRY_AFTER_SECONDS[: 1 + lately // _REFUSALS_A_SECOND_OF_WAIT]
         self.headers = {"Retry-After": str(random.choice(waits))}
+
+    def respond(self, start_response: StartResponse) -> list[bytes]:
+        body = json.dumps({"detail": str(self)}).encode()
+        headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
+        start_response("503 Service Unavailable", [*(headers | self.headers).items()])
+        return [body]
 
 
 def shedding(application: WSGIApplication) -> WSGIApplication:
@@ -49,23 +56,20 @@ def shedding(application: WSGIApplication) -> WSGIApplication:
         if not (path.startswith("/api/v1/nodes/") and path.endswith("/reports/")):
             return application(environ, start_response)
         try:
-            with _holding(admitted, 0):
+            with holding(admitted, 0):
                 return application(environ, start_response)
         except OverloadedError as error:
-            body = json.dumps({"detail": str(error)}).encode()
-            headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
-            start_response("503 Service Unavailable", [*(headers | error.headers).items()])
-            return [body]
+            return error.respond(start_response)
 
     return answer
 
 
 def turn_to_work() -> AbstractContextManager[None]:
-    return _holding(_working, _LONGEST_WAIT_SECONDS)
+    return holding(_working, _LONGEST_WAIT_SECONDS)
 
 
 @contextmanager
-def _holding(places: threading.Semaphore, wait_seconds: float) -> Iterator[None]:
+def holding(places: threading.Semaphore, wait_seconds: float) -> Iterator[None]:
     if not places.acquire(timeout=wait_seconds):
         raise OverloadedError
     try:

@@ -3,24 +3,20 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from console.batches import batches
-from console.prepared import run, upsert
+from console.prepared import run
+from console.row_writes import insert_rows
 from console.usage.models import DAY, HOUR, Bucket
-from console.usage.packing import Blob, pack, pack_histograms, unpack, unpack_histograms
-from console.usage.report import HISTORY_SECONDS, Floats
+from console.usage.packing import Packed, histograms_of, pack_histograms, unpack
+from console.usage.report import HISTORY_SECONDS
+from console.usage.samples import Histograms, Samples
 from console.usage.service_load import completed
 from scheduling.histogram import Histogram
 
-Histograms = dict[str, Histogram]
 _Part = TypeVar("_Part")
 
 FLUSH_SECONDS = 300
-_ROWS_A_STATEMENT = 100
 _END_OF_TIME = 2**62
 _READ = (
     "SELECT step_seconds, start, histograms FROM usage_bucket "
@@ -65,69 +61,12 @@ def merge(parts: Iterable[Mapping[str, Histogram]]) -> Histograms:
     return {stream: Histogram.merged(found) for stream, found in _by_stream(parts).items()}
 
 
-def merge_packed(blobs: Iterable[Blob]) -> Histograms:
-    by_stream = _by_stream(map(unpack, blobs))
-    return {stream: Histogram.merged_from_bytes(found) for stream, found in by_stream.items()}
-
-
 def _by_stream(parts: Iterable[Mapping[str, _Part]]) -> dict[str, list[_Part]]:
     by_stream = defaultdict(list)
     for part in completed(list(parts)):
         for stream, histogram in part.items():
             by_stream[stream].append(histogram)
     return by_stream
-
-
-class Samples:
-    """Raw samples by stream, each an array of (time, value) rows in no particular order."""
-
-    def __init__(self, streams: Mapping[str, Floats]) -> None:
-        self.streams = {name: rows for name, rows in streams.items() if len(rows)}
-
-    @classmethod
-    def from_bytes(cls, blob: Blob) -> "Samples":
-        parts = unpack(blob).items()
-        return cls({name: np.frombuffer(data, "<f8").reshape(-1, 2) for name, data in parts})
-
-    def to_bytes(self) -> bytes:
-        return pack(
-            {name: rows.astype("<f8", copy=False).tobytes() for name, rows in self.streams.items()}
-        )
-
-    def joined(self, other: "Samples") -> "Samples":
-        own, others = completed([self.streams, other.streams])
-        streams = dict(own)
-        for name, rows in others.items():
-            streams[name] = np.concatenate([streams[name], rows]) if name in streams else rows
-        return Samples(streams)
-
-    @cached_property
-    def oldest(self) -> float:
-        rows = [np.zeros((0, 2)), *self.streams.values()]
-        return float(np.concatenate(rows)[:, 0].min(initial=np.inf))
-
-    def since(self, time: float) -> "Samples":
-        if time <= self.oldest:
-            return self
-        return Samples({name: rows[rows[:, 0] >= time] for name, rows in self.streams.items()})
-
-    def before(self, time: float) -> "Samples":
-        return Samples({name: rows[rows[:, 0] < time] for name, rows in self.streams.items()})
-
-    def histograms(self) -> Histograms:
-        return {name: Histogram.of(rows[:, 1]) for name, rows in self.streams.items()}
-
-    def bucketed(self, step_seconds: int) -> dict[int, Histograms]:
-        """Return the histograms of each bucket, by its start."""
-        buckets: dict[int, Histograms] = defaultdict(dict)
-        for name, rows in self.streams.items():
-            starts = rows[:, 0].astype(np.int64) // step_seconds * step_seconds
-            if (starts == starts[0]).all():
-                buckets[int(starts[0])][name] = Histogram.of(rows[:, 1])
-                continue
-            for start, histogram in Histogram.grouped(rows[:, 1], starts).items():
-                buckets[start][name] = histogram
-        return dict(buckets)
 
 
 def add_to_buckets(node_name: str, samples: Samples, now: float) -> dict[int, Histograms]:
@@ -143,30 +82,42 @@ def add_to_buckets(node_name: str, samples: Samples, now: float) -> dict[int, Hi
             spans.append((step, min(buckets), max(buckets) + 1))
     for step, start, blob in _read_spans(node_name, spans):
         if (step, start) in changed:
-            changed[step, start] = merge([changed[step, start], unpack_histograms(blob)])
+            changed[step, start] = merge([changed[step, start], histograms_of(unpack(blob))])
     key = ("node_name", "step_seconds", "start")
-    rows = (
+    rows = [
         dict(zip(key, (node_name, *place), strict=True), histograms=pack_histograms(found))
         for place, found in changed.items()
-    )
-    for batch in batches(rows, _ROWS_A_STATEMENT):
-        upsert(Bucket, key, batch)
+    ]
+    insert_rows(Bucket, rows, key)
     return {start: found for (step, start), found in changed.items() if step == HOUR}
 
 
 def read_buckets(
     node_name: str, step_seconds: int, since: int, until: int = _END_OF_TIME
 ) -> dict[int, Histograms]:
+    found = read_packed_buckets(node_name, step_seconds, since, until)
+    return {start: histograms_of(parts) for start, parts in found.items()}
+
+
+def read_packed_buckets(
+    node_name: str, step_seconds: int, since: int, until: int = _END_OF_TIME
+) -> dict[int, Packed]:
     rows = _read_spans(node_name, [(step_seconds, since, until)])
-    return {start: unpack_histograms(blob) for _, start, blob in rows}
+    return {start: unpack(blob) for _, start, blob in rows}
 
 
 def read_merged(node_name: str, step_seconds: int, since: int) -> Histograms:
-    """Merge all buckets from `since` on, taking the coarsest that fit."""
+    """Merge all buckets from `since` on."""
+    by_stream = _by_stream(read_packed(node_name, step_seconds, since))
+    return {stream: Histogram.merged_from_bytes(found) for stream, found in by_stream.items()}
+
+
+def read_packed(node_name: str, step_seconds: int, since: int) -> list[Packed]:
+    """The buckets that cover the time from `since` on, taking the coarsest that fit."""
     steps = [level.step_seconds for level in LEVELS if level.step_seconds >= step_seconds]
     starts = [-(-since // step) * step for step in steps]
     spans = list(zip(steps, starts, [*starts[1:], _END_OF_TIME], strict=True))
-    return merge_packed(blob for _, _, blob in _read_spans(node_name, spans))
+    return [unpack(blob) for _, _, blob in _read_spans(node_name, spans)]
 
 
 def _read_spans(node_name: str, spans: list[tuple[int, int, int]]) -> list[tuple[Any, ...]]:

@@ -1,18 +1,19 @@
-"""Take in a node's report."""
+"""Take in nodes' reports."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from django.db import transaction
 from numpy.typing import NDArray
 
-from console.agents.inputs import digest_of, input_digest
-from console.decisions.models import Pod
-from console.policies.store import current_policies
-from console.prepared import Writes, one_of, read
-from console.usage.buckets import Samples
-from console.usage.ledger import Ledger
-from console.usage.models import NodeState, NodeSummary, PodBatch
+from console.agents.inputs import Inputs, digest_of, inputs_of
+from console.policies.store import policies_with_class_stamp
+from console.row_writes import Row, insert_rows
+from console.usage.batch_pods import batch_uids_of
+from console.usage.ledger import Ledger, read_ledgers, save_ledgers
+from console.usage.models import PodBatch
+from console.usage.node_usage import NodeUsage, locked_nodes, save_nodes
 from console.usage.report import (
     MAX_ZONES,
     RESOURCES,
@@ -22,103 +23,102 @@ from console.usage.report import (
     check_node_name,
     parse_report,
 )
+from console.usage.samples import Samples
 from console.usage.service_load import SERVICE_STREAMS, service_values
 from console.usage.slots import SLOT_SECONDS, pack_slots, slots_of
-from console.usage.summaries import lock_node, node_labels, save_node
-from scheduling.classes import classify
+from console.usage.summaries import settle
 
-__all__ = ["ReportError", "ingest"]
+__all__ = ["Delivery", "ReportError", "ingest", "ingest_all"]
 
 _RECENT_SECONDS = 30
 
 
-def ingest(
-    node_name: str, report: object, now: float, *, is_node_token: bool = False, inputs: str = ""
-) -> int:
+class Delivery(NamedTuple):
+    report: Report
+    # A node token speaks only for its own pods.
+    is_node_token: bool
+    inputs: Inputs
+
+
+def ingest(node_name: str, report: object, now: float, *, is_node_token: bool = False) -> int:
     """Store a report and update the node's summary; return how many node samples were new.
 
-    Raises ReportError, and then stores nothing. A node token speaks only for its own pods.
-    `inputs` is the node's `input_digest`, if the caller has it.
+    Raises ReportError, and then stores nothing.
     """
     check_node_name(node_name)
-    parsed = parse_report(report, now)
-    if parsed is None:
+    if (parsed := parse_report(report, now)) is None:
         return 0
-    # The whole seconds at which each sample starts, then that at which the last one ends.
-    edges = np.append(parsed.times, parsed.times[-1] + parsed.interval_seconds).astype(np.int64)
-    inputs = digest_of(inputs or input_digest(node_name), parsed.pod_uids)
-    with transaction.atomic():
-        state, summary = lock_node(node_name)
-        fields = ["tail"]
-        if state.judged_from != inputs:
-            _judge(state, summary, parsed.pod_uids)
-            state.judged_from = inputs
-            fields += ["judged_from", "batch_uids"]
-        services = service_values(parsed, set(state.batch_uids)) if state.batch_uids else {}
-        ledger = Ledger(node_name, int(edges[0]), int(edges[-1]))
-        fresh = _claim_samples(ledger, parsed, edges, services)
-        uids, slots = _claim_pods(ledger, parsed, edges)
-        if not fresh.streams and not uids:
-            return 0
-        writes = Writes()
-        ledger.save(writes)
-        if uids:
-            batch = {
-                "node_name": node_name,
-                "is_node_token": is_node_token,
-                "received_at": now,
-                "due_at": now,
-                "uids": uids,
-                "first_slot": int(edges[0]) // SLOT_SECONDS,
-                "slots": pack_slots(np.concatenate(slots)),
-            }
-            writes.upsert(PodBatch, (), [batch])
-        tail = Samples.from_bytes(state.tail).joined(fresh)
-        _note_zones(summary, parsed)
-        _note_recent(state, summary, parsed, tail)
-        # A report that waited for the lock must not slide the window back.
-        save_node(state, summary, tail, max(now, summary.updated_at), writes, *fields)
-    return max(len(fresh.streams.get(resource, ())) for resource in RESOURCES)
+    delivery = Delivery(parsed, is_node_token, inputs_of([node_name])[node_name])
+    outcome = ingest_all({node_name: delivery}, now)[node_name]
+    if isinstance(outcome, ReportError):
+        raise outcome
+    return outcome
 
 
-def _judge(state: NodeState, summary: NodeSummary, uids: list[str]) -> None:
-    """Apply the policies. A pod that the inventory does not show on this node is a service."""
-    policies, labels = current_policies(), node_labels(state.node_name)
-    summary.window_seconds = policies.threshold_for(labels).window_seconds
-    condition, parameter = one_of("uid", uids)
-    pods = read(Pod, condition, parameter) if uids else []
-    state.batch_uids = [
-        pod.uid
-        for pod in pods
-        if pod.node_name == state.node_name and classify(policies, pod, labels).is_batch
-    ]
+def ingest_all(deliveries: Mapping[str, Delivery], now: float) -> dict[str, int | ReportError]:
+    """The same for one report from each of many nodes, in one transaction."""
+    outcomes: dict[str, int | ReportError] = dict.fromkeys(deliveries, 0)
+    with locked_nodes(deliveries) as nodes:
+        _judge(nodes, deliveries)
+        ledgers = read_ledgers({name: each.report.span for name, each in deliveries.items()})
+        changed, pod_batches = [], []
+        for name, (report, is_node_token, _) in deliveries.items():
+            node = nodes[name]
+            if len(node.summary.zones.keys() | report.zone_capacities.keys()) > MAX_ZONES:
+                problem = f"this would give the node more than {MAX_ZONES} zones"
+                outcomes[name] = ReportError("zones", problem)
+                continue
+            outcomes[name], fresh = _claim_samples(ledgers[name], report, node.state.batch_uids)
+            if pods := _claim_pods(ledgers[name], report):
+                source = {"node_name": name, "is_node_token": is_node_token}
+                pod_batches.append({**source, "received_at": now, "due_at": now, **pods})
+            if fresh or pods:
+                node.tail = node.tail.joined(fresh)
+                _note_zones(node, report)
+                _note_recent(node, report)
+                settle(node, now)
+                changed.append(node)
+        save_ledgers([ledgers[node.name] for node in changed])
+        insert_rows(PodBatch, pod_batches)
+        save_nodes(changed)
+    return outcomes
 
 
-def _claim_samples(
-    ledger: Ledger, report: Report, edges: NDArray[np.int64], services: dict[str, Floats]
-) -> Samples:
-    """Return the node's and zones' samples for whose second there was none before."""
+def _judge(nodes: Mapping[str, NodeUsage], deliveries: Mapping[str, Delivery]) -> None:
+    """Apply the policies. Pods are classified again only if something that decides it is new."""
+    policies, class_stamp = policies_with_class_stamp()
+    outdated: dict[str, Sequence[str]] = {}
+    for name, (report, _, inputs) in deliveries.items():
+        node = nodes[name]
+        node.summary.window_seconds = policies.threshold_for(inputs.labels).window_seconds
+        digest = digest_of(class_stamp, inputs.inventory_digest, sorted(report.pod_uids))
+        if digest != node.state.judged_from:
+            node.state.judged_from, outdated[name] = digest, report.pod_uids
+    if outdated:
+        labels = {name: deliveries[name].inputs.labels for name in outdated}
+        for name, uids in batch_uids_of(outdated, policies, labels).items():
+            nodes[name].state.batch_uids = uids
+
+
+def _claim_samples(ledger: Ledger, report: Report, batch_uids: list[str]) -> tuple[int, Samples]:
+    """Return the samples for whose second there was none before, after the node's own count."""
+    names, values, edges = report.stream_names, report.stream_values, report.edges
     offsets = edges[:-1] - edges[0]
-    rows = np.empty((len(report.streams), len(offsets), 2))
-    rows[:, :, 0], rows[:, :, 1] = report.times, list(report.streams.values())
-    wanted = np.zeros((len(rows), edges[-1] - edges[0]), bool)
-    wanted[:, offsets] = ~np.isnan(rows[:, :, 1])
-    masks = ledger.claim(report.streams, wanted)
-    streams = {}
-    for name, own, mask in zip(report.streams, rows, masks, strict=True):
-        is_new = mask[offsets]
-        streams[name] = own[is_new]
-        if name in services:
-            streams[SERVICE_STREAMS[name]] = np.column_stack([report.times, services[name]])[is_new]
-    return Samples(streams)
+    wanted = np.zeros((len(names), edges[-1] - edges[0]), bool)
+    wanted[:, offsets] = ~np.isnan(values)
+    is_new: NDArray[np.bool_] = np.array(ledger.claim(names, wanted))[:, offsets]
+    values = np.where(is_new, values, np.nan)
+    if batch_uids:
+        names = [*names, *SERVICE_STREAMS.values()]
+        values = np.concatenate([values, service_values(values, report, set(batch_uids))])
+    return int(is_new[: len(RESOURCES)].sum(axis=1).max()), Samples.of(names, report.times, values)
 
 
-def _claim_pods(
-    ledger: Ledger, report: Report, edges: NDArray[np.int64]
-) -> tuple[list[str], list[Floats]]:
-    """Return the pods that have new seconds, and their usage over those seconds."""
+def _claim_pods(ledger: Ledger, report: Report) -> Row:
+    """Return the pods that have new seconds, and their usage over those, as a `PodBatch` has it."""
+    edges = report.edges
     wanted = (~np.isnan(report.pod_values).all(axis=1)).repeat(edges[1:] - edges[:-1], axis=1)
-    masks = ledger.claim((f"pod {uid}" for uid in report.pod_uids), wanted)
+    masks = ledger.claim([f"pod {uid}" for uid in report.pod_uids], wanted)
     # The ledger gives pods with one history the same mask, so they are summed in one go.
     alike = defaultdict(list)
     for index, mask in enumerate(masks):
@@ -128,10 +128,14 @@ def _claim_pods(
         if (mask := masks[group[0]]).any():
             uids += [report.pod_uids[index] for index in group]
             slots.append(slots_of(report.pod_values[group], edges, mask))
-    return uids, slots
+    if not uids:
+        return {}
+    first_slot = int(edges[0]) // SLOT_SECONDS
+    return {"uids": uids, "first_slot": first_slot, "slots": pack_slots(np.concatenate(slots))}
 
 
-def _note_zones(summary: NodeSummary, report: Report) -> None:
+def _note_zones(node: NodeUsage, report: Report) -> None:
+    summary = node.summary
     is_newest = report.times[-1] >= summary.sampled_at
     for name, (cpu_milli, memory_bytes) in report.zone_capacities.items():
         if is_newest or name not in summary.zones:
@@ -139,34 +143,35 @@ def _note_zones(summary: NodeSummary, report: Report) -> None:
                 "cpu_capacity_milli": cpu_milli,
                 "memory_capacity_bytes": memory_bytes,
             }
-    if len(summary.zones) > MAX_ZONES:
-        raise ReportError("zones", f"this would give the node more than {MAX_ZONES} zones")
 
 
-def _note_recent(state: NodeState, summary: NodeSummary, report: Report, tail: Samples) -> None:
+def _note_recent(node: NodeUsage, report: Report) -> None:
     """Follow the newest samples. History that is loaded later moves nothing back."""
-    if newer := _recent_mean(tail.streams.get("cpu"), state.cpu_sampled_at):
+    state, summary, tail = node.state, node.summary, node.tail
+    if newer := _recent_mean(*tail.series("cpu"), state.cpu_sampled_at):
         state.cpu_sampled_at, summary.cpu_recent_milli = newer
         summary.service_cpu_recent_milli = _service_mean(tail, "cpu")
-    if newer := _recent_mean(tail.streams.get("memory"), state.memory_sampled_at):
+    if newer := _recent_mean(*tail.series("memory"), state.memory_sampled_at):
         state.memory_sampled_at, summary.memory_recent_bytes = newer
         summary.service_memory_recent_bytes = _service_mean(tail, "memory")
     if report.times[-1] >= max(state.cpu_sampled_at or 0, state.memory_sampled_at or 0):
         summary.pods = _recent_pods(report)
 
 
-def _recent_mean(rows: Floats | None, sampled_at: float | None) -> tuple[float, float] | None:
-    if rows is None:
+def _recent_mean(
+    times: Floats, values: Floats, sampled_at: float | None
+) -> tuple[float, float] | None:
+    if not len(times):
         return None
-    times, values = rows.T
     newest = float(times.max())
     if sampled_at is not None and newest <= sampled_at:
         return None
-    return newest, float(values[times > newest - _RECENT_SECONDS].mean())
+    recent = values[times > newest - _RECENT_SECONDS]
+    return newest, float(recent.sum()) / len(recent)
 
 
 def _service_mean(tail: Samples, resource: str) -> float | None:
-    found = _recent_mean(tail.streams.get(SERVICE_STREAMS[resource]), None)
+    found = _recent_mean(*tail.series(SERVICE_STREAMS[resource]), None)
     return found[1] if found else None
 
 
@@ -174,6 +179,6 @@ def _recent_pods(report: Report) -> dict[str, list[float]]:
     first = report.times.searchsorted(report.times[-1] - _RECENT_SECONDS, "right")
     values = report.pod_values[:, :, first:]
     counts = (~np.isnan(values)).sum(axis=2)
-    means = (np.nansum(values, axis=2) / np.maximum(counts, 1)).round(1).tolist()
+    means = (np.fmax(values, 0).sum(axis=2) / np.maximum(counts, 1)).round(1).tolist()
     rows = zip(report.pod_uids, means, counts.all(axis=1).tolist(), strict=True)
     return {uid: mean for uid, mean, is_measured in rows if is_measured}

@@ -1,6 +1,7 @@
 """Node summaries as the scheduling core wants them."""
 
 import time
+from functools import partial
 
 from django.db.models import Case, Count, F, Max, Sum, Value, When
 
@@ -12,6 +13,9 @@ from scheduling.load import NodeLoad, Trend, Usage
 _NAMES_A_QUERY = 500
 _RECENT_SECONDS = 3
 _UNUSED = ("hourly", "day_p99")
+
+# Usage's own constructor is Python, and a large cluster brings thousands a second.
+_usage_of = partial(tuple.__new__, Usage)
 
 # By node: its summary's revision, and when that was written.
 _Versions = dict[str, tuple[int, float]]
@@ -31,16 +35,14 @@ def load_of(summary: NodeSummary) -> NodeLoad:
         name: (zone.get("cpu_p99_milli"), zone.get("memory_p99_bytes"))
         for name, zone in summary.zones.items()
     }
-    trend = {name: Usage(*pair) for name, pair in summary.trend.items()}
+    trend = _usages(summary.trend)
     return NodeLoad(
         sampled_at=summary.sampled_at,
         window_seconds=summary.window_seconds,
-        aggregates={name: Usage(*pair) for name, pair in summary.aggregates.items()},
+        aggregates=_usages(summary.aggregates),
         recent=recent,
-        pods={uid: Usage(*pair) for uid, pair in summary.pods.items()},
-        service_aggregates={
-            name: Usage(*pair) for name, pair in summary.service_aggregates.items()
-        },
+        pods=_usages(summary.pods),
+        service_aggregates=_usages(summary.service_aggregates),
         service_recent=service_recent,
         zones={name: Usage(*pair) for name, pair in zones.items() if None not in pair},
         zone_capacities={
@@ -49,6 +51,10 @@ def load_of(summary: NodeSummary) -> NodeLoad:
         },
         trend=Trend(**trend) if trend else None,
     )
+
+
+def _usages(pairs: dict[str, list[float]]) -> dict[str, Usage]:
+    return dict(zip(pairs, map(_usage_of, pairs.values()), strict=True))
 
 
 class LoadPoller:

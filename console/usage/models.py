@@ -124,7 +124,7 @@ class PodBatch(models.Model):
     received_at = models.FloatField()
     due_at = models.FloatField(db_index=True)
     uids = models.JSONField()
-    first_slot = models.BigIntegerField()
+    first_slot = models.BigIntegerField(db_index=True)
     slots = models.BinaryField()
 
     def __str__(self) -> str:

@@ -8,6 +8,8 @@ import msgspec
 from scheduling.histogram import Histogram
 
 Blob = bytes | memoryview
+# Bytes by the name of their series.
+Packed = dict[str, bytes]
 
 _DECODER = msgspec.msgpack.Decoder(dict[str, bytes])
 
@@ -24,9 +26,13 @@ def compress(data: bytes) -> bytes:
     return zlib.compress(data, level=1)
 
 
+def packed(histograms: Mapping[str, Histogram]) -> Packed:
+    return {stream: histogram.to_bytes() for stream, histogram in histograms.items()}
+
+
+def histograms_of(parts: Packed) -> dict[str, Histogram]:
+    return {stream: Histogram.from_bytes(data) for stream, data in parts.items()}
+
+
 def pack_histograms(histograms: Mapping[str, Histogram]) -> bytes:
-    return pack({stream: histogram.to_bytes() for stream, histogram in histograms.items()})
-
-
-def unpack_histograms(blob: Blob) -> dict[str, Histogram]:
-    return {stream: Histogram.from_bytes(data) for stream, data in unpack(blob).items()}
+    return pack(packed(histograms))

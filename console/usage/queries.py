@@ -1,15 +1,20 @@
 """Read measured usage."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from console.nodes.models import Node
-from console.usage.buckets import Histograms, Samples, merge, read_buckets, window_grid
+from console.usage.buckets import read_packed_buckets, window_grid
 from console.usage.models import NodeState, NodeSummary
+from console.usage.packing import Packed, packed
 from console.usage.report import RESOURCES, Floats, stream_name
+from console.usage.samples import Samples
 from console.usage.slots import POD_SECONDS, mean_use, measured_seconds
 from console.usage.workloads import read_slots
-from scheduling.policy import AGGREGATIONS
+from scheduling.histogram import AGGREGATES, aggregate_rows
 
 
 class UnknownZoneError(LookupError):
@@ -42,32 +47,31 @@ def utilizations(
     # A node whose clock is a little ahead has samples after now.
     until = max(now, newest)
     starts = range(since, int(until) + 1, step_seconds)
-    merged = merge(buckets[start] for start in starts if start in buckets)
     span = {"from": since, "to": until, "step": step_seconds}
     return [
-        {"node": node.name, "zone": zone, **span, **_figures(node, zone, starts, buckets, merged)}
+        {"node": node.name, "zone": zone, **span, **_figures(node, zone, starts, buckets)}
         for zone in zones
     ]
 
 
 def _figures(
-    node: Node, zone: str | None, starts: range, buckets: dict[int, Histograms], merged: Histograms
+    node: Node, zone: str | None, starts: range, buckets: dict[int, list[Packed]]
 ) -> dict[str, Any]:
-    sizes = _sizes(node, zone)
-
-    def figures(histograms: Histograms) -> dict[str, dict[str, float] | None]:
-        found: dict[str, dict[str, float] | None] = dict.fromkeys(RESOURCES)
-        for resource, size in zip(RESOURCES, sizes, strict=True):
-            if size and (histogram := histograms.get(stream_name(resource, zone))):
-                values = histogram.aggregates().items()
-                found[resource] = {name: round(100 * value / size, 3) for name, value in values}
-        return found
-
-    whole = figures(merged)
-    return {
-        **{resource: found or dict.fromkeys(AGGREGATIONS) for resource, found in whole.items()},
-        "series": [{"time": start, **figures(buckets.get(start, {}))} for start in starts],
-    }
+    found: dict[str, Any] = {}
+    series: list[dict[str, Any]] = [{"time": start} for start in starts]
+    for resource, size in zip(RESOURCES, _sizes(node, zone), strict=True):
+        stream = stream_name(resource, zone)
+        stored = [[p[stream] for p in buckets.get(start, ()) if stream in p] for start in starts]
+        stored.append([part for parts in stored for part in parts])
+        table = 100 * aggregate_rows(stored, np.zeros((len(stored), 0))) / (size or np.nan)
+        *points, whole = (
+            None if math.isnan(row[0]) else dict(zip(AGGREGATES, row, strict=True))
+            for row in table.round(3).tolist()
+        )
+        found[resource] = whole or dict.fromkeys(AGGREGATES)
+        for point, figures in zip(series, points, strict=True):
+            point[resource] = figures
+    return found | {"series": series}
 
 
 def zones_of(node_name: str) -> list[str]:
@@ -99,15 +103,16 @@ def _sizes(node: Node, zone: str | None) -> tuple[float, float]:
 
 def _read_history(
     node_name: str, step_seconds: int, since: int
-) -> tuple[dict[int, Histograms], float]:
-    """Return the buckets with the raw tail merged in, and the time of the tail's last sample."""
+) -> tuple[dict[int, list[Packed]], float]:
+    """Return each bucket beside its part of the raw tail, and the tail's last time."""
     states = NodeState.objects.filter(pk=node_name)
     while state := states.values_list("flush_count", "tail").first():
-        buckets = read_buckets(node_name, step_seconds, since)
+        stored = read_packed_buckets(node_name, step_seconds, since)
         # A flush between the two reads would have put the same samples in both.
         if states.filter(flush_count=state[0]).exists():
+            buckets = {start: [parts] for start, parts in stored.items()}
             tail = Samples.from_bytes(state[1]).since(since)
             for start, histograms in tail.bucketed(step_seconds).items():
-                buckets[start] = merge([buckets.get(start, {}), histograms])
-            return buckets, max((float(r[:, 0].max()) for r in tail.streams.values()), default=0)
+                buckets.setdefault(start, []).append(packed(histograms))
+            return buckets, float(tail.times.max(initial=0))
     return {}, 0

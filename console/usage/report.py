@@ -1,7 +1,7 @@
 """Check a report and turn it into arrays. Nothing here touches the database."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -51,18 +51,30 @@ def stream_name(resource: str, zone: str | None = None) -> str:
     return resource if zone is None else f"{zone}/{resource}"
 
 
+def stream_names(zones: Iterable[str]) -> list[str]:
+    return [stream_name(resource, zone) for zone in (None, *zones) for resource in RESOURCES]
+
+
 @dataclass(frozen=True, slots=True)
 class Report:
     """Samples in millicores and bytes, with NaN for a missed one."""
 
     times: Floats
-    interval_seconds: float
-    streams: dict[str, Floats]
+    # The whole seconds at which each sample starts, then that at which the last one ends.
+    edges: NDArray[np.int64]
+    # The node's resources come first, then each zone's.
+    stream_names: list[str]
+    # Shape (stream, sample).
+    stream_values: Floats
     # By zone: millicores and bytes.
     zone_capacities: dict[str, list[float]]
     pod_uids: list[str]
     # Shape (pod, resource, sample).
     pod_values: Floats
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return int(self.edges[0]), int(self.edges[-1])
 
 
 def check_node_name(name: str) -> None:
@@ -101,13 +113,13 @@ def parse_report(body: object, now: float) -> Report | None:
             raise ReportError("cpuCores", "holds no samples; send at least one")
         return None
     values *= _SCALES
-    streams = {
-        stream_name(resource, zone): series
-        for zone, pair in zip([None, *capacities], values, strict=False)
-        for resource, series in zip(RESOURCES, pair, strict=True)
-    }
-    times = start + interval * np.arange(count, dtype=np.float64)
-    return Report(times, interval, streams, capacities, list(pods), values[1 + len(capacities) :])
+    names = stream_names(capacities)
+    streams, pod_values = values[: 1 + len(capacities)], values[1 + len(capacities) :]
+    times = start + interval * np.arange(count + 1, dtype=np.float64)
+    edges = times.astype(np.int64)
+    return Report(
+        times[:-1], edges, names, streams.reshape(-1, count), capacities, list(pods), pod_values
+    )
 
 
 def _check_span(start: float, interval: float, count: int, now: float) -> None:

@@ -10,7 +10,7 @@ from console.usage.usage_days import WHOLE_NAMESPACE, WORKLOAD_KEPT_SECONDS
 
 def prune_usage(now: float) -> None:
     for step, _, kept_seconds in LEVELS:
-        Bucket.objects.filter(step_seconds=step, start__lt=now - kept_seconds - step).delete()
+        _prune_buckets(step, now - kept_seconds - step)
     oldest = now - HISTORY_SECONDS - DAY
     LedgerDay.objects.filter(start__lt=oldest).delete()
     UsageDay.objects.filter(start__lt=oldest).delete()
@@ -20,3 +20,11 @@ def prune_usage(now: float) -> None:
         silent = NodeSummary.objects.filter(updated_at__lt=oldest)
         NodeState.objects.filter(pk__in=silent.values("pk")).delete()
         silent.delete()
+
+
+def _prune_buckets(step_seconds: int, before: float) -> None:
+    """One start at a time. Given the whole range, PostgreSQL would read every bucket there is."""
+    level = Bucket.objects.filter(step_seconds=step_seconds)
+    starts = level.order_by("start").values_list("start", flat=True)
+    while (oldest := starts.first()) is not None and oldest < before:
+        level.filter(start=oldest).delete()

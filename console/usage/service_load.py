@@ -12,7 +12,13 @@ import numpy as np
 from console.usage.report import RESOURCES, Floats, Report
 
 SERVICE_STREAMS = {resource: f"{resource} of services" for resource in RESOURCES}
+_WHOLE_STREAMS = {service: whole for whole, service in SERVICE_STREAMS.items()}
 _Series = TypeVar("_Series")
+
+
+def whole_of(stream: str) -> str:
+    """The stream that stands in for this one where it is absent."""
+    return _WHOLE_STREAMS.get(stream, stream)
 
 
 def completed(parts: list[Mapping[str, _Series]]) -> list[Mapping[str, _Series]]:
@@ -23,10 +29,8 @@ def completed(parts: list[Mapping[str, _Series]]) -> list[Mapping[str, _Series]]
     return parts
 
 
-def service_values(report: Report, batch_uids: Collection[str]) -> dict[str, Floats]:
-    """By resource, each of the node's samples less its batch pods' at that time."""
-    batch = np.nansum(report.pod_values[[uid in batch_uids for uid in report.pod_uids]], axis=0)
-    return {
-        resource: np.maximum(report.streams[resource] - used, 0)
-        for resource, used in zip(RESOURCES, batch, strict=True)
-    }
+def service_values(values: Floats, report: Report, batch_uids: Collection[str]) -> Floats:
+    """The first rows of `values` are the node's. Return them less its batch pods at those times."""
+    batch = report.pod_values[[uid in batch_uids for uid in report.pod_uids]]
+    services: Floats = np.maximum(values[: len(RESOURCES)] - np.fmax(batch, 0).sum(axis=0), 0)
+    return services

@@ -28,7 +28,8 @@ def pack_slots(slots: Floats) -> bytes:
 
 def unpack_slots(blob: Blob) -> Floats:
     """Return an array of shape (slot, column)."""
-    return np.frombuffer(zlib.decompress(blob), "<f4").reshape(-1, COLUMNS).astype(np.float64)
+    rows = np.frombuffer(zlib.decompress(blob), "<f4").reshape(-1, COLUMNS)
+    return rows.astype(np.float64, order="F")
 
 
 def add_slots(target: Floats, more: Floats) -> None:
@@ -68,7 +69,7 @@ def cut_slots(times: Floats, slots: Floats, start: float, end: float) -> Floats:
 
 def mean_use(slots: Floats, seconds: Floats) -> Floats:
     """Return use divided by seconds, shape (slot, resource), with NaN for a gap."""
-    means: Floats = np.full(seconds.shape, np.nan)
+    means: Floats = np.full_like(seconds, np.nan, np.float64)
     np.divide(slots[:, USE], seconds, out=means, where=seconds > 0)
     return means
 
@@ -80,6 +81,16 @@ def slots_of(values: Floats, edges: NDArray[np.int64], fresh: NDArray[np.bool_])
     `edges[i + 1]`, and only the seconds marked in `fresh`, from `edges[0]` on, count.
     """
     first, end = int(edges[0]), int(edges[-1])
+    lead = first % SLOT_SECONDS
+    is_each_second = end - first == values.shape[2] and fresh.all()
+    if is_each_second and lead + end - first <= SLOT_SECONDS:
+        sums = values.sum(axis=2)
+        # A regular report lies in one slot and has no gap, and so needs none of what follows.
+        if not np.isnan(sums).any():
+            slots = np.empty((len(values), 1, COLUMNS))
+            slots[:, 0, USE], slots[:, 0, POD_SECONDS] = sums, end - first
+            slots[:, 0, _BOUNDS] = SLOT_SECONDS - lead, lead + end - first
+            return slots
     slot_edges = np.arange(first // SLOT_SECONDS * SLOT_SECONDS, end, SLOT_SECONDS).clip(first)
     # A piece lies within one sample and one slot.
     cuts = np.union1d(edges, slot_edges)

@@ -7,26 +7,26 @@ import math
 
 import numpy as np
 
-from console.usage.buckets import Samples, snap
+from console.usage.buckets import snap
 from console.usage.models import DAY, HOUR, NodeState
 from console.usage.packing import Blob, pack, unpack
 from console.usage.report import RESOURCES, Floats
+from console.usage.samples import Samples
 from scheduling.load import Trend
 
 _MINUTE = 60
 _SLOT_SECONDS = 300
 _SHORT_WINDOW_SECONDS = 900
 _KEPT_SECONDS_BY_STEP = {_MINUTE: _SHORT_WINDOW_SECONDS, _SLOT_SECONDS: DAY}
-_NO_SAMPLES = np.zeros((0, 2))
 
 
 def add_moments(blob: Blob, closed: Samples) -> bytes:
     """Add samples to the sums of their minutes and slots, and drop those that have aged out."""
     parts = unpack(blob)
     for resource in RESOURCES:
-        if resource not in closed.streams:
+        if resource not in closed.names:
             continue
-        times, values = closed.streams[resource].T
+        times, values = closed.series(resource)
         for step, kept_seconds in _KEPT_SECONDS_BY_STEP.items():
             added = np.array([times // step * step, np.ones(len(times)), values, values**2])
             joined = np.hstack([_moments(parts, resource, step), added])
@@ -44,7 +44,7 @@ def trend_of(state: NodeState, tail: Samples) -> dict[str, list[float]]:
     for resource, newest in zip(RESOURCES, newest_times, strict=True):
         if newest is None:
             return {}
-        minutes, raw = _moments(parts, resource, _MINUTE), tail.streams.get(resource, _NO_SAMPLES)
+        minutes, raw = _moments(parts, resource, _MINUTE), tail.series(resource)
         short = _spread(minutes, raw, snap(newest - _SHORT_WINDOW_SECONDS, _MINUTE))
         latest = _spread(minutes, raw, snap(newest - _SLOT_SECONDS, _MINUTE))
         if short is None or latest is None:
@@ -62,10 +62,11 @@ def _moments(parts: dict[str, bytes], resource: str, step_seconds: int) -> Float
     return np.frombuffer(parts.get(f"{resource} {step_seconds}", b""), "<f8").reshape(4, -1)
 
 
-def _spread(minutes: Floats, raw: Floats, since: int) -> tuple[float, float] | None:
+def _spread(minutes: Floats, raw: tuple[Floats, Floats], since: int) -> tuple[float, float] | None:
     """The mean and standard deviation of the samples from `since` on, if there are any."""
     count, total, squares = minutes[1:, minutes[0].searchsorted(since) :].sum(axis=1).tolist()
-    values = raw[:, 1][raw[:, 0] >= since]
+    times, values = raw
+    values = values[times >= since]
     count += len(values)
     if not count:
         return None

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from console.batches import batches
-from console.prepared import one_of, run, upsert
+from console.prepared import one_of, run
+from console.row_writes import insert_rows
 from console.usage.models import DAY, UsageDay
 from console.usage.report import Floats
 from console.usage.slots import (
@@ -116,4 +117,4 @@ def _rewrite(
                 "backfill_revision": revision if is_backfill else backfill_revision,
             }
         )
-    upsert(UsageDay, ("namespace", "workload", "start"), rows)
+    insert_rows(UsageDay, rows, ("namespace", "workload", "start"))

@@ -9,17 +9,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.accounts.access import Permission
-from console.agents import exchange
-from console.agents.inputs import input_digest
 from console.api.views import ApiView
 from console.nodes.models import Node
 from console.policies.store import current_policies
 from console.usage import schemas
 from console.usage.admission import OverloadedError, turn_to_work
-from console.usage.ingest import ReportError, ingest
+from console.usage.intake import check_arrival, take_in
 from console.usage.models import DAY
 from console.usage.queries import UnknownZoneError, utilization
-from console.usage.report import HISTORY_SECONDS
+from console.usage.report import HISTORY_SECONDS, ReportError
 from scheduling.policy import parse_duration
 
 
@@ -49,20 +47,14 @@ class ReportsView(ApiView):
             return Response({"detail": str(error)}, status=503, headers=error.headers)
 
     def _store(self, name: str, report: object, is_node_token: bool) -> Response:
-        agent_part = report.get("agent") if isinstance(report, dict) else None
-        if agent_part is not None:
-            try:
-                agent_part = exchange.check_agent_part(agent_part)
-            except ValueError as error:
-                raise ValidationError({"agent": [str(error)]}) from None
-        inputs = input_digest(name)
-        try:
-            accepted = ingest(name, report, time.time(), is_node_token=is_node_token, inputs=inputs)
-        except ReportError as error:
-            raise ValidationError({error.field: [error.problem]}) from None
         address = self.request.META.get("REMOTE_ADDR", "")
-        answer = exchange.answer_report(name, agent_part, address, is_node_token, inputs)
-        return Response({"accepted": accepted, **answer})
+        try:
+            reply = take_in({name: check_arrival(name, report, address, is_node_token)})[name]
+        except ReportError as error:
+            reply = error
+        if isinstance(reply, ReportError):
+            raise ValidationError({reply.field: [reply.problem]})
+        return Response(reply)
 
 
 class UtilizationView(ApiView):

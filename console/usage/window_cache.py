@@ -6,46 +6,45 @@ window can then slide without a new reading, which would fall due on all nodes a
 
 from console.usage.buckets import (
     FLUSH_SECONDS,
-    Histograms,
     read_buckets,
     read_merged,
+    read_packed_buckets,
     snap,
     window_grid,
 )
 from console.usage.models import HOUR, NodeState
-from console.usage.packing import pack, pack_histograms, unpack, unpack_histograms
+from console.usage.packing import Packed, pack, pack_histograms, packed, unpack
 from console.usage.report import RESOURCES
+from console.usage.samples import Histograms
 
-FIELDS = ("cache_key", "cached_window", "cached_hour")
 # Until the next flush, and the report that brings it.
 _GOOD_FOR_SECONDS = FLUSH_SECONDS + 40
 
 
 def renew(
     state: NodeState, window_seconds: float, now: float, hours: dict[int, Histograms]
-) -> bool:
-    """Return whether it had to be read again. `hours` holds any that are known already."""
+) -> None:
+    """Read it again if it no longer holds. `hours` holds any that are known already."""
     since, step_seconds = window_grid(window_seconds, now)
     match [int(word) for word in state.cache_key.split()]:
         case [state.flush_count, step, first, last, _] if step == step_seconds:
             if first <= since <= last:
-                return False
+                return
     last, _ = window_grid(window_seconds, now + _GOOD_FOR_SECONDS)
-    parts = read_buckets(state.node_name, step_seconds, since, last) if since < last else {}
-    parts[last] = read_merged(state.node_name, step_seconds, last)
-    state.cached_window = pack({str(start): pack_histograms(h) for start, h in parts.items()})
+    parts = read_packed_buckets(state.node_name, step_seconds, since, last) if since < last else {}
+    parts[last] = packed(read_merged(state.node_name, step_seconds, last))
+    state.cached_window = pack({str(start): pack(each) for start, each in parts.items()})
     hour = snap(now, HOUR)
     this_hour = hours.get(hour) or read_buckets(state.node_name, HOUR, hour).get(hour, {})
     state.cached_hour = pack_histograms({r: this_hour[r] for r in RESOURCES if r in this_hour})
     state.cache_key = f"{state.flush_count} {step_seconds} {since} {last} {hour}"
-    return True
 
 
-def window_parts(state: NodeState, since: int) -> list[bytes]:
+def window_parts(state: NodeState, since: int) -> list[Packed]:
     parts = unpack(state.cached_window).items()
-    return [blob for start, blob in parts if int(start) >= since]
+    return [unpack(blob) for start, blob in parts if int(start) >= since]
 
 
-def hour_part(state: NodeState, hour: int) -> Histograms:
+def hour_part(state: NodeState, hour: int) -> Packed:
     """An hour that has begun since the last flush has no bucket yet."""
-    return unpack_histograms(state.cached_hour) if state.cache_key.endswith(f" {hour}") else {}
+    return unpack(state.cached_hour) if state.cache_key.endswith(f" {hour}") else {}

@@ -10,6 +10,7 @@ from django.db.models import F, QuerySet
 from numpy.typing import NDArray
 
 from console.prepared import one_of, run
+from console.ui.later import is_large_cluster
 from console.usage.models import HOUR, JobLock, PodBatch, UsageDay
 from console.usage.report import Floats
 from console.usage.slots import (
@@ -78,7 +79,8 @@ def last_fold() -> int:
 def fold_small_backlog(now: float) -> None:
     """Bring the series up to date for a reader, unless that would keep it waiting."""
     batches = PodBatch.objects.order_by("due_at")
-    if 0 < batches[: _BATCHES_A_STEP + 1].count() <= _BATCHES_A_STEP:
+    # A large cluster's backlog is short only just after a fold, and even that takes seconds.
+    if 0 < batches[: _BATCHES_A_STEP + 1].count() <= _BATCHES_A_STEP and not is_large_cluster():
         with transaction.atomic():
             JobLock.hold(_LOCK)
             _fold(batches, now)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from console.runtime.cluster_api import Raw
+from console.kube.cluster_api import Raw
 from console.webhook.names import (
     OWN_POD_LABEL,
     OWN_POD_NAMES,

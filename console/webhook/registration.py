@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from django.conf import settings
 
-from console.runtime.cluster_api import ApiError, ClusterApi, Raw, list_items
+from console.kube.cluster_api import ApiError, ClusterApi, Raw, list_items
 from console.webhook import names
 from console.webhook.endpoint import Endpoint, ServiceEndpoint, parse_url
 from console.webhook.models import Authority, Registration

@@ -18,6 +18,7 @@ from scheduling.pod import Pod
 from scheduling.policy.deschedule_policy import DeschedulePolicy
 from scheduling.scheduler import Scheduler
 from scheduling.scoring import rank
+from scheduling.what_if import WhatIf
 
 # No pod is placed during a round, and each search for a target takes about a millisecond.
 _MOST_SEARCHES = 300
@@ -61,6 +62,7 @@ class Draft:
         self._past = past
         self._refused = refused
         self._steps: dict[str, Step] = {}
+        self._what_if = WhatIf(self.cluster)
         self._searches = 0
 
     def policy_of(self, node_name: str) -> DeschedulePolicy:
@@ -115,9 +117,8 @@ class Draft:
             return None
         cluster, usage = self.cluster, self.usage_of(pod)
         cool = self._stays_cool(pod, usage)
-        cluster.unplace(pod.uid)
         target = None
-        try:
+        with self._what_if.lifted(pod):
             cycle = self.scheduler.trial_cycle(pod.on(""), self.now)
             verdict = run_filters(cycle)
             cycle.feasible = cycle.feasible > cluster.nodes.named([pod.node_name])
@@ -128,8 +129,7 @@ class Draft:
                 best = ranking.rows[ranking.totals == ranking.totals.max()]
                 # Not at random, or a preview would differ from the round that follows it.
                 target = min(cluster.nodes.nodes[row].name for row in best)
-        finally:
-            cluster.place(pod.on(target, self.now) if target else pod)
+                self._what_if.put(pod, target, self.now)
         if target is None:
             reason = f"No other node can take it: {verdict.message(len(cluster.nodes))}"
             if fitting_count:
@@ -146,8 +146,7 @@ class Draft:
     def take_back(self, steps: Iterable[Step]) -> None:
         for step in list(steps):
             del self._steps[step.pod.uid]
-            self.cluster.unplace(step.pod.uid)
-            self.cluster.place(step.pod)
+            self._what_if.take_back(step.pod.uid)
             self._count(step, -1)
 
     def take_all_back(self) -> None:

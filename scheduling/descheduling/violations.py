@@ -10,6 +10,7 @@ from scheduling.descheduling.draft import Draft
 from scheduling.plugins.pod_topology_spread import PodTopologySpread
 from scheduling.plugins.taint_toleration import BARRING_EFFECTS
 from scheduling.pod import Pod
+from scheduling.what_if import WhatIf
 
 _CAUSE = "violation"
 
@@ -84,11 +85,8 @@ class _Finder:
         domains = tuple(cluster.nodes.nodes[row].labels.get(each.topology_key) for each in required)
         key = (pod.namespace, pod.workload, pod.spread, domains)
         if key not in self._skewed:
-            cluster.unplace(pod.uid)
-            try:
+            with WhatIf(cluster).lifted(pod):
                 cycle = self._draft.scheduler.trial_cycle(pod.on(""), self._draft.now)
                 refusals = list(PodTopologySpread().filter(cycle))
-            finally:
-                cluster.place(pod)
             self._skewed[key] = bool(np.any([each.nodes[row] for each in refusals]))
         return self._skewed[key]

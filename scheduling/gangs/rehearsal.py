@@ -12,6 +12,7 @@ from scheduling.framework import Cycle, Remedy
 from scheduling.gangs.index import Gang
 from scheduling.pod import Pod
 from scheduling.queue import Entry
+from scheduling.what_if import WhatIf
 
 
 class Seat(NamedTuple):
@@ -40,7 +41,7 @@ class Rehearsal:
         self._now = now
         self.needed = dict(needed)
         self.seats: dict[str, Seat] = {}
-        self.victims: list[Pod] = []
+        self._what_if = WhatIf(self._cluster)
         # By gang, for the first member that found no room.
         self.obstacles: dict[Gang, Obstacle] = {}
         self.wakes_on = Change.NONE
@@ -49,6 +50,10 @@ class Rehearsal:
     @property
     def is_complete(self) -> bool:
         return not any(self.needed.values())
+
+    @property
+    def victims(self) -> list[Pod]:
+        return self._what_if.displaced
 
     def seat_in_free_room(self, members: Mapping[Gang, Sequence[Entry]]) -> None:
         """A second pass serves members whose affinity is to others that came after them."""
@@ -75,7 +80,7 @@ class Rehearsal:
     def undo(self) -> None:
         for uid in reversed(self.seats):
             self._attempts.unreserve(uid)
-        self._put_back(0)
+        self._what_if.undo()
         # Here, or the scheduler would take the fall in load for news and try the gang again.
         self._cluster.load.refresh()
 
@@ -114,7 +119,7 @@ class Rehearsal:
         return remedy if remedy.node_name and not harms_itself else None
 
     def _seat_after(self, remedy: Remedy, gang: Gang, entry: Entry) -> None:
-        cluster, earlier_count = self._cluster, len(self.victims)
+        cluster, earlier_count = self._cluster, self._what_if.changed_count
         node_name = remedy.node_name or ""
         # As it will be in earnest: a nominee is not judged by a load that still shows the victims.
         cluster.nominations.nominate(entry.pod, node_name)
@@ -123,15 +128,9 @@ class Rehearsal:
             leaving = [pod for pod in cluster.pods_on(node_name) if pod.terminating]
             for pods in (remedy.victims.pods, leaving):
                 for pod in pods:
-                    if placed := cluster.placed.get(pod.uid):
-                        self.victims.append(placed)
-                        cluster.unplace(pod.uid)
+                    self._what_if.remove(pod.uid)
                 if pods and self._seat(gang, entry, remedy):
                     return
-            self._put_back(earlier_count)
+            self._what_if.undo(earlier_count)
         finally:
             cluster.nominations.nominate(entry.pod, "")
-
-    def _put_back(self, kept_count: int) -> None:
-        while len(self.victims) > kept_count:
-            self._cluster.place(self.victims.pop())

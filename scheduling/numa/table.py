@@ -26,8 +26,6 @@ from scheduling.pod import Pod
 from scheduling.policy import PolicySet
 from scheduling.policy.policy_set import labelled_class
 
-__all__ = ["ZoneTable"]
-
 _UNKNOWN = Topology()
 
 

@@ -94,15 +94,29 @@ class PolicySet:
     ) -> QoSPolicy | None:
         """A pod with no node yet (`node_labels` None) matches no policy that selects nodes."""
         for policy in self.qos_policies:
-            if policy.namespaces and namespace not in policy.namespaces:
-                continue
-            nodes = policy.node_selector
-            on_node = not nodes.requirements if node_labels is None else nodes.matches(node_labels)
-            if on_node and policy.pod_selector.matches(pod_labels):
+            if _selects(policy, namespace, pod_labels, node_labels):
                 return policy
+        return self._default_qos_policy(namespace, pod_labels)
+
+    def qos_reach(self, pods: Iterable[tuple[str, Labels]], node_labels: Labels) -> dict[str, bool]:
+        """For each policy that selects one of a node's pods, whether it also wins one.
+
+        A pod is its namespace and its labels.
+        """
+        reach: dict[str, bool] = {}
+        for pod in pods:
+            names = [each.name for each in self.qos_policies if _selects(each, *pod, node_labels)]
+            if default := self._default_qos_policy(*pod):
+                names.append(default.name)
+            for place, name in enumerate(names):
+                reach[name] = place == 0 or reach.get(name, False)
+        return reach
+
+    def _default_qos_policy(self, namespace: str, pod_labels: Labels) -> QoSPolicy | None:
         tenant = self.tenant_of(namespace)
-        default = tenant.default_qos_policy if tenant else None
-        found = next((each for each in self.qos_policies if each.name == default), None)
+        if tenant is None or tenant.default_qos_policy is None:
+            return None
+        found = next((p for p in self.qos_policies if p.name == tenant.default_qos_policy), None)
         # A service's weight and protected memory would keep batch work from giving way.
         if found and found.qos_class != "BE" and labelled_class(pod_labels) == "BE":
             return None
@@ -145,3 +159,14 @@ def labelled_class(pod_labels: Labels) -> str | None:
         if pod_labels.get(label) in QOS_CLASSES:
             return pod_labels[label]
     return None
+
+
+def _selects(
+    policy: QoSPolicy, namespace: str, pod_labels: Labels, node_labels: Labels | None
+) -> bool:
+    if policy.namespaces and namespace not in policy.namespaces:
+        return False
+    nodes = policy.node_selector
+    if nodes.requirements and (node_labels is None or not nodes.matches(node_labels)):
+        return False
+    return policy.pod_selector.matches(pod_labels)

@@ -42,6 +42,7 @@ def save(kind, name, spec, **options):
 def large(monkeypatch):
     """Any cluster counts as large."""
     monkeypatch.setattr(later, "MOST_NODES_AT_ONCE", 0)
+    monkeypatch.setattr(later, "_MOST_NODES_FOR_A_WHOLE_PAGE", 0)
     monkeypatch.setattr("console.nodes.hot_spots.MOST_NODES_AT_ONCE", 0)
 
 
@@ -191,13 +192,24 @@ def test_a_slow_part_follows_its_page(large, url, part, text):
     assert all(f'id="{part}"' in page.text for page in (first, whole))
 
 
-def test_a_report_page_lists_fewer_workloads_unless_asked(large):
+@pytest.mark.parametrize(("node_count", "follows"), [(50, False), (51, True)])
+def test_slow_parts_follow_well_before_figures_go_stale(node_count, follows):
+    for number in range(node_count):
+        add_node(f"n{number}")
+    page = page_client("admin").get("/descheduling/")
+    assert bool(page.context["later_url"]) == follows
+    assert not later.is_large_cluster()
+
+
+def test_a_report_lists_fewer_workloads_unless_asked(large):
     add_node("n0")
     save("Tenant", "shop", {"namespaces": ["shop"]})
     for number in range(30):
         add_pod("shop", f"web-{number}", created_at=time.time() - 60)
     pages = [page_client("admin").get(f"/reports/shop/{query}") for query in ("", "?workloads=99")]
     assert [len(page.context["report"]["workloads"]) for page in pages] == [25, 30]
+    report = api_client().get("/api/v1/tenants/shop/capacity-report/").json()
+    assert (len(report["workloads"]), report["workloadCount"]) == (25, 30)
 
 
 def test_the_prepared_report_serves_until_it_is_old_or_a_tenant_changes(large):
@@ -207,6 +219,7 @@ def test_the_prepared_report_serves_until_it_is_old_or_a_tenant_changes(large):
     prepare_report(now - 60)
     client = page_client("admin")
     assert client.get("/cluster-report/").context["report"]["to"] == now - 60
+    assert api_client().get("/api/v1/cluster-report/").json()["to"] == now - 60
     assert client.get("/cluster-report/?month=this").context["report"]["to"] >= now
     assert prepared_report(now + 900) is None
     save("Tenant", "shop", {"namespaces": ["store"]})

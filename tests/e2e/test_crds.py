@@ -10,9 +10,9 @@ import yaml
 from console.crds.installing import install_definitions, is_served
 from console.crds.names import CRD_KINDS, DEFINITIONS, collection_path, definition_name
 from console.kube.api import KubeApi
+from console.kube.cluster_api import Guard
 from console.kube.credentials import Credentials
 from console.kube.transport import Transport
-from console.runtime.cluster_api import Guard
 from tests.support import kube_objects as kube
 from tests.support.control_plane import ControlPlane
 from tests.support.installation import LOADLINE, Installation, clean_environment

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduling.histogram import PERCENTILES, Histogram
+from scheduling.histogram import AGGREGATES, PERCENTILES, Histogram, aggregate_rows
 
 
 @given(st.lists(st.lists(st.floats(0, 1e16), min_size=1, max_size=40), min_size=1, max_size=5))
@@ -25,3 +25,24 @@ def test_a_steady_load_reads_exactly():
 def test_no_samples_is_no_histogram():
     with pytest.raises(ValueError, match="at least one"):
         Histogram.of(np.array([]))
+
+
+_VALUES = st.floats(0, 1e16)
+
+
+@given(st.data(), st.integers(1, 4), st.integers(0, 5))
+def test_many_series_at_once_give_what_each_gives_alone(data, series_count, raw_count):
+    def several(strategy, count):
+        return data.draw(st.lists(strategy, min_size=count, max_size=count))
+
+    parts = several(st.lists(st.lists(_VALUES, min_size=1, max_size=9), max_size=3), series_count)
+    raw = np.array(several(_VALUES | st.just(np.nan), series_count * raw_count))
+    raw = raw.reshape(series_count, raw_count)
+    stored = [[Histogram.of(np.array(part)).to_bytes() for part in own] for own in parts]
+    for own, samples, row in zip(parts, raw, aggregate_rows(stored, raw), strict=True):
+        values = np.concatenate([*own, samples[~np.isnan(samples)]])
+        if len(values):
+            expected = Histogram.of(values).aggregates()
+            assert dict(zip(AGGREGATES, row, strict=True)) == pytest.approx(expected, rel=1e-9)
+        else:
+            assert np.isnan(row).all()

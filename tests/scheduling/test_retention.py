@@ -5,10 +5,16 @@ import itertools
 from collections import Counter, deque
 from types import FunctionType, ModuleType
 
+import pytest
+
+from scheduling import pod as pod_module
+from scheduling import resources
+from scheduling.copies import Copies
 from scheduling.load import Usage
 from scheduling.numa.topology import Topology
+from scheduling.pod import parse_pod
 from tests.support import kube_objects as kube
-from tests.support.core import Core, owned_by
+from tests.support.core import Core, feasible, owned_by, with_metadata
 from tests.support.sharing import gang
 
 
@@ -102,3 +108,68 @@ def test_a_core_that_is_never_drained_can_forget_what_has_gone():
     core.cluster.forget_departed()
     node_names, pods = core.cluster.drain_changes()
     assert (node_names, list(pods)) == ({"lasting"}, ["default/stays"])
+
+
+def unique_pod(name):
+    """Nothing that replicas share is like another workload's."""
+    labels = {"app": name}
+    rule = {"maxSkew": 1, "topologyKey": kube.HOSTNAME, "whenUnsatisfiable": "DoNotSchedule"}
+    raw = kube.pod(
+        name,
+        labels=labels,
+        containers=[kube.container(name, cpu="1m", image=name)],
+        tolerations=[{"key": name, "operator": "Exists"}],
+        affinity=kube.anti_affinity(labels),
+        topologySpreadConstraints=[rule | {"labelSelector": {"matchLabels": labels}}],
+    )
+    return owned_by(raw, "Job", name)
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """Empty tables, since other tests' pods are in the real ones."""
+    places = [(pod_module, "_label_sets"), (pod_module, "_tuples"), (resources, "_totals")]
+    for module, name in places:
+        monkeypatch.setattr(module, name, Copies())
+    return [getattr(module, name) for module, name in places]
+
+
+def test_shared_values_go_with_their_last_pod(copies):
+    for number in range(2000):
+        parse_pod(unique_pod(f"brief-{number}"))
+    assert all(0 < len(each) <= 128 for each in copies)
+
+
+def test_replicas_share_values_however_many_pods_came_between_them(copies):
+    firsts = [parse_pod(unique_pod(f"lasting-{number}")) for number in range(300)]
+    for number in range(2000):
+        parse_pod(unique_pod(f"brief-{number}"))
+    shared = ("labels", "owner", "resources", "images", "tolerations", "pod_terms", "spread")
+    for first in firsts:
+        second = parse_pod(unique_pod(first.name))
+        assert [name for name in shared if getattr(first, name) is not getattr(second, name)] == []
+
+
+def test_counts_go_with_their_workload_while_the_nodes_stay():
+    core = Core(kube.node("a"), kube.node("b"))
+    lasting = core.place(unique_pod("lasting"))
+    live = core.cluster.index._live
+    columns = {query: counts for query, (counts, _) in live.items()}
+    for number in range(200):
+        raw = unique_pod(f"brief-{number}")
+        assert core.place(raw).outcome == "bound"
+        core.remove(raw)
+    assert len(live) < 80
+    assert columns and all(live[query][0] is counts for query, counts in columns.items())
+
+    twin = with_metadata(unique_pod("lasting"), name="twin")
+    assert feasible(core.place(twin)) == sorted({"a", "b"} - {lasting.node_name})
+
+
+def test_a_workload_that_returns_is_counted_again():
+    core = Core(kube.node("a"))
+    for name in ("returns", *(f"brief-{number}" for number in range(100))):
+        core.place(unique_pod(name))
+        core.remove(unique_pod(name))
+    assert core.place(unique_pod("returns")).outcome == "bound"
+    assert core.place(with_metadata(unique_pod("returns"), name="twin")).outcome == "pending"

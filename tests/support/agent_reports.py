@@ -19,7 +19,7 @@ def add_node(name, pool="general", tier="web"):
 
 
 def fetch(node, **part):
-    body = answer_report(node, part, None, True)["config"]["body"]
+    body = answer_report(node, part)["config"]["body"]
     return json.loads(body) | {"digest": hashlib.sha256(body.encode()).hexdigest()}
 
 

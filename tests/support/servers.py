@@ -74,9 +74,9 @@ def redis_server(port=None):
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(**settings):
     """Yield the URL of an empty PostgreSQL database."""
-    with running_postgres() as server:
+    with running_postgres(**settings) as server:
         yield server.url
 
 
@@ -93,7 +93,7 @@ def running_redis(port=None):
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(**settings):
     programs = Path(require_program("postgres")).resolve().parent
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="loadline-postgres-") as folder:
@@ -108,6 +108,7 @@ def running_postgres():
         set_up = [programs / "initdb", "-D", data, "-U", "loadline", "-A", "trust", "-E", "UTF8"]
         subprocess.run([*set_up, "-N"], check=True, stdout=subprocess.PIPE, cwd=folder, **options)
         command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", str(port), "-F"]
+        command += [f"--{name}={value}" for name, value in settings.items()]
         url, ready_line = f"postgresql://loadline@127.0.0.1:{port}/postgres", "ready to accept conn"
         with Server(
             url, [*command, "-k", folder], ready_line, folder, signal.SIGINT, **options

@@ -169,11 +169,11 @@ class World:
             uids = Pod.objects.filter(node_name=node).values_list("uid", flat=True)
             pods = {uid: [1] * 600 for uid in uids}
             ingest(node, make_report(int(now) - 601, [3] * 600, pods=pods), now)
-            body = answer_report(node, {}, "127.0.0.1", True)["config"]["body"]
+            body = answer_report(node, {}, "127.0.0.1")["config"]["body"]
             held = NodeConfig.objects.values("epoch", "revision").get(pk=node)
             held["digest"] = hashlib.sha256(body.encode()).hexdigest()
             status = {"received": held, "applied": held}
-            answer_report(node, status, "127.0.0.1", True)
+            answer_report(node, status, "127.0.0.1")
             log = ActivityLog()
             log.begin(now - 500, Figures(9000, 4000, 5000, 3500, 2), "allowance", "cpuset")
             part = {
@@ -181,4 +181,4 @@ class World:
                 "facts": {"kernel": HOSTILE},
                 "activity": {"throttles": list(log.throttles)},
             }
-            answer_report(node, status | part, "127.0.0.1", True)
+            answer_report(node, status | part, "127.0.0.1")

@@ -15,7 +15,10 @@ class Migration(migrations.Migration):
                 ("node_name", models.CharField(max_length=253, primary_key=True, serialize=False)),
                 ("epoch", models.BigIntegerField()),
                 ("revision", models.BigIntegerField(default=1)),
-                ("plan", models.JSONField(default=dict)),
+                (
+                    "plan_json",
+                    models.TextField(default='{"mode":"observe","pods":{},"settings":{}}'),
+                ),
                 ("policies", models.JSONField(default=list)),
                 ("planned_at", models.FloatField(default=0)),
                 ("delivered_revision", models.BigIntegerField(default=0)),

@@ -3,11 +3,12 @@ from django.db import migrations
 _REWRITTEN_OFTEN = {
     "usage_nodestate": "tail cached_window cached_hour moments",
     "usage_nodesummary": "pods hourly",
+    "usage_ledgerday": "runs",
     "usage_bucket": "histograms",
-    "agents_nodeconfig": "plan controls",
+    "agents_nodeconfig": "plan_json controls",
     "agents_activityhour": "points",
 }
-_COMPRESSED_ALREADY = {"usage_usageday": "slots", "usage_ledgerday": "runs"}
+_COMPRESSED_ALREADY = {"usage_usageday": "slots"}
 
 
 def _tune(apps, editor):

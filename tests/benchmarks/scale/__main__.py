@@ -117,7 +117,7 @@ def main():
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--embedded", action="store_true", help="SQLite, and no Redis.")
     parser.add_argument("--seconds", type=int, default=300, help="300 has every node flush once.")
-    parser.add_argument("--rounds", type=int, default=5, help="Requests for each page; 0 for none.")
+    parser.add_argument("--rounds", type=int, default=20, help="Requests a page; 0 for none.")
     parser.add_argument("--verbose", action="store_true", help="The table after each phase.")
     options = parser.parse_args()
     with (
@@ -128,11 +128,20 @@ def main():
     ):
         from tests.benchmarks.scale import readiness, storage
 
-        def warm_up():
-            time.sleep(_WARM_UP_SECONDS)
+        def catch_up():
             deadline = time.time() + _LONGEST_CATCH_UP_SECONDS
             while reporters.ask(drain=False)[1] > options.nodes / 100 and time.time() < deadline:
                 time.sleep(1)
+
+        def warm_up():
+            time.sleep(_WARM_UP_SECONDS)
+            catch_up()
+
+        def change(make):
+            """Its phase lasts until the reports that it held up are in."""
+            seconds = make(installation)
+            catch_up()
+            return seconds
 
         def browse():
             pages.measure(installation, options.rounds)
@@ -141,9 +150,9 @@ def main():
         try:
             table.measure("warm-up", warm_up)
             table.measure("steady", lambda: time.sleep(options.seconds))
-            table.measure("QoS", lambda: readiness.change_qos(installation))
-            table.measure("limit", lambda: readiness.change_limit(installation))
-            table.measure("window", lambda: readiness.change_window(installation))
+            table.measure("QoS", lambda: change(readiness.change_qos))
+            table.measure("limit", lambda: change(readiness.change_limit))
+            table.measure("window", lambda: change(readiness.change_window))
             if options.rounds:
                 table.measure("pages", browse)
         finally:

@@ -27,6 +27,7 @@ WAITING = (
     "/api/v1/descheduling/preview/",
     f"/api/v1/tenants/{TENANT}/fit/?cpu=1&memory=1Gi&count=10",
     "/api/v1/cluster-report/",
+    f"/api/v1/tenants/{TENANT}/capacity-report/?workloads=100",
     "/cluster-report/?whole=1",
     "/cluster-report/?month=this",
     "/descheduling/?whole=1",
@@ -70,7 +71,7 @@ def prompt_reads():
 
 def _is_prompt(url):
     if url.startswith("/api/"):
-        return all(url != each.partition("?")[0] for each in WAITING)
+        return all(url != each.partition("?cpu=")[0] for each in WAITING)
     if url.endswith("/rollback/"):
         # The others have one revision.
         return "/web/" in url or "/thresholds/" in url
@@ -95,7 +96,7 @@ def _queries(url):
     if path == "/pods/":
         return *_POD_QUERIES, page_at(pods() // 2), page_at(pods() - 1)
     if path.endswith("/nodes/") and path != "/pauses/nodes/":
-        return "state=in-force", "state=error"
+        return "state=in-force", "state=error", "state=shadowed"
     if url == "/nodes/node-0/" or url.endswith("/utilization/"):
         return "window=24h", "window=7d"
     return ("resource=memory",) if path == "/hot-spots/" else ()

@@ -9,6 +9,7 @@ import asyncio
 import hashlib
 import multiprocessing
 import random
+import socket
 import time
 from typing import NamedTuple
 
@@ -99,11 +100,17 @@ class _Fleet:
             self._activity = newest, _encode(points)
         return self._activity[1]
 
-    async def take_push(self, reader, writer):
-        head = (await reader.readuntil(b"\r\n\r\n")).lower()
-        body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-        writer.write(_PUSH_TAKEN)
-        writer.close()
+    async def take_pushes(self, listener):
+        loop, running = asyncio.get_running_loop(), set()
+        while True:
+            task = loop.create_task(self._take_push((await loop.sock_accept(listener))[0]))
+            running.add(task)
+            task.add_done_callback(running.discard)
+
+    async def _take_push(self, connection):
+        with connection:
+            _, body = await _read_message(connection)
+            connection.send(_PUSH_TAKEN)
         config = msgspec.json.decode(body)
         self.agents[config["node"]].apply(body, config)
 
@@ -122,7 +129,7 @@ class _Agent:
         self._head = (
             f"POST /api/v1/nodes/{name}/reports/ HTTP/1.1\r\nHost: 127.0.0.1\r\n"
             f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
-            "Accept: application/json\r\nConnection: close\r\nContent-Length: %d\r\n\r\n"
+            "Accept: application/json\r\nContent-Length: %d\r\n\r\n"
         ).encode()
         self._pods = b",".join(b'"%s":{%%s}' % uid.encode() for uid in uids)
         self._pod_count = len(uids)
@@ -189,37 +196,54 @@ class _Agent:
         body, began_at = self._body(periods), time.time()
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                reader, writer = await asyncio.open_connection("127.0.0.1", self._fleet.port)
-                try:
-                    writer.write(self._head % len(body) + body)
-                    head, _, text = (await reader.read()).partition(b"\r\n\r\n")
-                finally:
-                    writer.close()
+                head, text = await _exchange(self._fleet.port, self._head % len(body) + body)
             status = int(head[9:12])
-        except (OSError, ValueError):
+        except (OSError, ValueError, EOFError):
             status, head = 0, b""
         reply = msgspec.json.decode(text) if status == 200 else {"accepted": 0}
         now = time.time()
         self._fleet.replies.append(Reply(now, status, now - began_at, reply["accepted"]))
         if status != 200:
-            return int((head.partition(b"Retry-After:")[2].split() or [5])[0])
+            return int((head.partition(b"retry-after:")[2].split() or [5])[0])
         if reply["config"]["signature"] != self._signature:
             self._signature, config = reply["config"]["signature"], reply["config"]["body"].encode()
             self.apply(config, msgspec.json.decode(config))
         return 0
 
 
+async def _exchange(port, request):
+    """With a bare socket, since asyncio's streams would cost as much as all the rest."""
+    with socket.socket() as connection:
+        connection.setblocking(False)
+        connection.connect_ex(("127.0.0.1", port))
+        await asyncio.get_running_loop().sock_sendall(connection, request)
+        return await _read_message(connection)
+
+
+async def _read_message(connection):
+    received = b""
+    while part := await asyncio.get_running_loop().sock_recv(connection, 1 << 16):
+        received += part
+        head, is_whole, body = received.partition(b"\r\n\r\n")
+        head = head.lower()
+        if is_whole and len(body) >= int(head.partition(b"content-length:")[2].split()[0]):
+            return head, body
+    raise EOFError
+
+
 def _run(port, nodes, pipe):
     async def main():
         fleet = _Fleet(port)
-        server = await asyncio.start_server(fleet.take_push, "127.0.0.1", 0, backlog=512)
-        fleet.push_port = server.sockets[0].getsockname()[1]
+        listener = socket.create_server(("127.0.0.1", 0), backlog=512)
+        listener.setblocking(False)
+        fleet.push_port = listener.getsockname()[1]
         fleet.agents = {node[0]: _Agent(fleet, number, *node) for number, node in enumerate(nodes)}
         now = time.time()
         for agent in fleet.agents.values():
             agent.tick_at(now + random.uniform(0, PERIOD_SECONDS))
         asyncio.get_running_loop().add_reader(pipe, fleet.answer, pipe)
-        await asyncio.gather(*(agent.run() for agent in fleet.agents.values()))
+        agents = (agent.run() for agent in fleet.agents.values())
+        await asyncio.gather(fleet.take_pushes(listener), *agents)
 
     random.seed(0)
     asyncio.run(main())

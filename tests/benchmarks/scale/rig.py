@@ -18,6 +18,8 @@ from tests.support.waiting import eventually
 
 PODS_A_NODE = 30
 _SETTLE_SECONDS = 900
+# As docs/sizing.md advises.
+_POSTGRES = {"shared_buffers": "4GB", "max_wal_size": "8GB"}
 
 
 def set_up_django(env):
@@ -33,7 +35,7 @@ def rig(node_count, *, embedded=False, arguments=()):
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="loadline-scale-"))
         env = {"LOADLINE_SECRET_KEY": "only-for-a-benchmark-" * 3}
         if not embedded:
-            env["DATABASE_URL"] = stack.enter_context(postgres_server())
+            env["DATABASE_URL"] = stack.enter_context(postgres_server(**_POSTGRES))
             env["CELERY_BROKER_URL"] = stack.enter_context(redis_server())
         kubeconfig = serve_cluster(folder, node_count, PODS_A_NODE * node_count)
         installation = Installation(

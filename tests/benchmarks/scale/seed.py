@@ -22,7 +22,7 @@ from console.nodes.models import Node
 from console.policies.services import save_document, set_mode
 from console.reports.cluster import record_size
 from console.reports.prepared import prepare_report
-from console.runtime.bulk_sql import insert_rows
+from console.row_writes import insert_rows
 from console.usage.ingest import ingest
 from console.usage.models import DAY, HOUR, PodBatch, UsageDay
 from console.usage.workloads import fold_pod_usage
@@ -130,11 +130,11 @@ def _pod(number, node_count, now):
         "node_name": f"node-{number % node_count}",
         "phase": "Running",
         "scheduler_name": "loadline-scheduler",
-        "labels": json.dumps(labels),
+        "labels": labels,
         "workload": f"Deployment/{app}",
         "cpu_request_milli": cpu_milli,
         "memory_request_bytes": memory_bytes,
-        "requests": json.dumps({"cpu": cpu_milli, "memory": memory_bytes}),
+        "requests": {"cpu": cpu_milli, "memory": memory_bytes},
         "created_at": bound_at - 1,
         "bound_at": bound_at,
         "ended_at": ended_at,
@@ -144,21 +144,9 @@ def _pod(number, node_count, now):
 
 def _add_pods(node_count, now):
     count = (PODS_A_NODE + _ENDED_PODS_A_NODE) * node_count
-    first = _pod(0, node_count, now)
-    defaults = {
-        field.column: json.dumps(value) if isinstance(value, list | dict) else value
-        for field in Pod._meta.concrete_fields
-        if field.column not in first and (value := field.get_default()) is not None
-    }
-    columns = [*first, *defaults]
-    rows = ([*_pod(n, node_count, now).values(), *defaults.values()] for n in range(count))
-    if connection.vendor == "postgresql":
-        statement = f"COPY decisions_pod ({', '.join(columns)}) FROM STDIN"
-        with connection.cursor() as cursor, cursor.copy(statement) as copy:
-            for row in rows:
-                copy.write_row(row)
-    else:
-        insert_rows(Pod, columns, list(rows))
+    defaults = {field.column: field.get_default() for field in Pod._meta.concrete_fields}
+    for numbers in batches(range(count), 5000):
+        insert_rows(Pod, [defaults | _pod(number, node_count, now) for number in numbers])
     scores = dict.fromkeys(("LoadAware", "NodeResourcesFit", "PodTopologySpread"), 50)
     best = [{"name": f"node-{n}", "score": 150, "scores": scores} for n in range(3)]
     explanation = json.dumps({"nodeCount": node_count, "feasibleCount": 3, "nodes": best})

@@ -65,6 +65,7 @@ class Churn:
         self._running = defaultdict(set)
         self._residents = defaultdict(set)
         self._controlled = set()
+        self._tokens = {}
         nodes = make_nodes(node_count)
         self._reporters = itertools.cycle([node["metadata"]["name"] for node in nodes])
         plane.create(
@@ -112,7 +113,11 @@ class Churn:
         uids = self._residents[node_name] | self._running.get(node_name, set())
         body = {"start": int(time.time()) - _SAMPLES, "interval": 1, **series(8, 2**35)}
         body["pods"] = {uid: series(0.1, 2**26) for uid in uids}
-        reply = installation.api("POST", f"nodes/{node_name}/reports/", body)
+        if node_name not in self._tokens:
+            asked = {"name": node_name, "role": "node", "node": node_name}
+            self._tokens[node_name] = installation.api("POST", "tokens/", asked).json["token"]
+        route, token = f"nodes/{node_name}/reports/", self._tokens[node_name]
+        reply = installation.api("POST", route, body | {"agent": {}}, token)
         assert reply.status == 200, f"a report got {reply.status}: {reply.text[:200]}"
         self.counts["reports"] += 1
 

@@ -5,6 +5,7 @@ import os
 import statistics
 import time
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 from tests.benchmarks.throughput import processes
@@ -29,6 +30,12 @@ def _trend(minutes, values):
         (values[first + half] - values[first]) / (minutes[first + half] - minutes[first])
         for first in range(half)
     )
+
+
+def _levels(values):
+    """The median of each fifth. They tell a steady rise from one step, which a slope does not."""
+    edges = sorted({len(values) * fifth // 5 for fifth in range(6)})
+    return [statistics.median(values[start:end]) for start, end in pairwise(edges)]
 
 
 class Vitals:
@@ -58,7 +65,8 @@ class Vitals:
 
     def print_table(self, warm_up_minutes):
         """Returns what grew past its bound."""
-        print(f"{'':24}" + "".join(f"{unit:>9}{'a minute':>10}" for unit in BOUNDS))
+        titles = "".join(f"{unit:>9}{'a minute':>10}" for unit in BOUNDS)
+        print(f"{'':24}{titles}   MiB by fifths of that time")
         faults = []
         for pid, name in self._names.items():
             warm = [each for each in self._samples[pid] if each[0] >= warm_up_minutes]
@@ -71,5 +79,6 @@ class Vitals:
                 line += f"{samples[-1][unit]:9.0f}{slope:+10.2f}"
                 if (growth := slope * (minutes[-1] - minutes[0])) > bound:
                     faults.append(f"{name} grew by {growth:.1f} {unit}; the bound is {bound}")
-            print(line)
+            levels = _levels([each["MiB"] for each in samples])
+            print(f"{line}   " + " ".join(f"{level:.1f}" for level in levels))
         return faults

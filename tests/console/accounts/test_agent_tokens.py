@@ -11,8 +11,8 @@ from rest_framework.exceptions import APIException
 from console.accounts import config
 from console.accounts.agent_tokens import AgentTokens
 from console.environment import BadSetting
+from console.kube.cluster_api import ApiError
 from console.kube.token_review import Review
-from console.runtime.cluster_api import ApiError
 
 ACCOUNT = "system:serviceaccount:loadline:agent"
 

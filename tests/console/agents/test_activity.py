@@ -19,7 +19,7 @@ def start():
 
 
 def report(**activity):
-    answer_report("a", {"activity": activity}, "127.0.0.1", True)
+    answer_report("a", {"activity": activity}, "127.0.0.1")
 
 
 def spell(start):

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from console.accounts.access import SYSTEM
+from console.agents import desired
 from console.agents.exchange import answer_report, check_agent_part
 from console.agents.models import NodeConfig
 from console.agents.push import push_addresses
@@ -33,9 +34,26 @@ def save_weight(weight):
 
 def report(held=None, **part):
     """Return the config in the reply, with the digest that an agent would give for it."""
-    reply = answer_report("a", {"received": held, "applied": held, **part}, "127.0.0.1", True)
+    reply = answer_report("a", {"received": held, "applied": held, **part}, "127.0.0.1")
     body = reply["config"]["body"]
     return json.loads(body) | {"digest": hashlib.sha256(body.encode()).hexdigest()}
+
+
+def test_a_slow_planner_does_not_undo_a_stop_that_overtook_it(monkeypatch):
+    first, plan = report(), desired._plan_nodes
+
+    def overtaken(names):
+        stale = plan(names)
+        monkeypatch.setattr(desired, "_plan_nodes", plan)
+        set_mode(actor=SYSTEM, mode="observe")
+        desired.refresh_configs(names)
+        return stale
+
+    save_weight(600)
+    monkeypatch.setattr(desired, "_plan_nodes", overtaken)
+    desired.refresh_configs(["a"])
+    last = report(first)
+    assert (last["mode"], last["revision"]) == ("observe", 2)
 
 
 def test_the_revision_rises_only_when_the_plan_changes(django_assert_num_queries):
@@ -65,9 +83,8 @@ def test_after_a_database_restore_the_agent_gets_a_config_that_it_will_take(lost
 
 
 def test_keys_differ_by_node_and_loading_history_gets_none():
-    keys = {answer_report(name, None, "127.0.0.1", True)["signingKey"] for name in "ab"}
+    keys = {answer_report(name, None, "127.0.0.1")["signingKey"] for name in "ab"}
     assert len(keys) == 2
-    assert answer_report("a", None, "127.0.0.1", False) == {}
 
 
 @pytest.mark.parametrize(

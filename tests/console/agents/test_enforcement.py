@@ -31,9 +31,9 @@ def viewer():
 
 def report(**part):
     """Fetch the config, then confirm it."""
-    config = json.loads(answer_report("a", {}, None, True)["config"]["body"])
+    config = json.loads(answer_report("a", {})["config"]["body"])
     held = config | {"digest": sign(NodeConfig.objects.get()).digest}
-    answer_report("a", {"received": held, "applied": held, **part}, None, True)
+    answer_report("a", {"received": held, "applied": held, **part})
     return config
 
 

@@ -12,10 +12,10 @@ from console.descheduling.planning import plan
 from console.descheduling.progress import follow
 from console.descheduling.rounds import Descheduler
 from console.descheduling.tasks import prune
+from console.kube.cluster_api import ApiError
 from console.pauses.services import pause, resume
 from console.policies.services import save_document, set_mode
 from console.policies.store import current_policies
-from console.runtime.cluster_api import ApiError
 from console.runtime.models import Heartbeat, Question
 from console.usage.ingest import ingest
 from console.usage.loads import LoadPoller

@@ -53,9 +53,9 @@ def test_versions_and_clocks_come_with_their_figures():
 
 def test_a_kernel_is_faulted_only_for_what_a_policy_asks_of_it():
     lacks = {"missingFeatures": "cpu.idle, io.max"}
-    add_agent("unasked", lacks, plan={"pods": {"a": {"controls": {"cpuWeight": 5}}}})
+    add_agent("unasked", lacks, plan_json='{"pods": {"a": {"controls": {"cpuWeight": 5}}}}')
     assert told(nodes.check_kernels) == [("ok",)]
-    add_agent("asked", lacks, plan={"pods": {"a": {"controls": {"cpuIdle": 1}}}})
+    add_agent("asked", lacks, plan_json='{"pods": {"a": {"controls": {"cpuIdle": 1}}}}')
     add_agent("v1", controls=[{"control": "memoryMinBytes", "reason": "Cgroup v1 has no x."}])
     assert told(nodes.check_kernels) == [("warning", "asked"), ("warning", "v1")]
 

@@ -11,10 +11,10 @@ from console.agents.models import NodeConfig
 from console.demo.cluster import SimulatedCluster
 from console.evictions.models import Eviction
 from console.evictions.pressure import PressureRound
+from console.kube.cluster_api import ApiError
 from console.pauses.models import Pause
 from console.policies.services import save_document, set_mode
 from console.policies.store import current_policies
-from console.runtime.cluster_api import ApiError
 from console.usage.ingest import ingest
 from console.usage.loads import LoadPoller
 from tests.support import kube_objects as kube

@@ -72,6 +72,13 @@ def test_a_pod_is_expected_to_use_what_its_workload_has_used():
     assert Advisor().filter(replacement, ["cool", "warm"], now) == {"warm": HOT}
 
 
+def test_a_new_node_is_known_together_with_its_load():
+    advisor, now, asked = Advisor(), time.time(), parse_pod(pod("p"))
+    advisor.filter(asked, ["cool"], now)
+    add_node("new", 80, updated_at=now)
+    assert advisor.filter(asked, ["cool", "new"], now + 0.3) == {"new": HOT}
+
+
 def test_a_burst_fills_nodes_to_their_threshold_before_any_binding_is_seen():
     advisor, now, placed = Advisor(), time.time(), Counter()
     for index in range(9):

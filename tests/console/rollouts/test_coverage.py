@@ -4,6 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from console.accounts.access import SYSTEM
 from console.agents.tasks import reconcile_configs
+from console.decisions.models import Pod
 from console.pauses.services import pause
 from console.policies.services import save_document, set_mode
 from console.runtime.models import Heartbeat
@@ -58,6 +59,17 @@ def test_each_node_has_the_revision_in_force_or_why_not(api):
     assert list(states(api, "qos-policies/web/nodes/?state=error")) == ["broken"]
     set_mode(actor=SYSTEM, mode="observe")
     assert states(api, "qos-policies/web/nodes/?q=good") == {"good": ("observe", None)}
+
+
+def test_a_pod_that_is_not_planned_yet_moves_no_other_node_to_its_state(api, monkeypatch):
+    monkeypatch.setattr("console.rollouts.states._has_just_changed", lambda: False)
+    save("QoSPolicy", "web", **WEB)
+    for node in "abc":
+        add_node(node, tier=None)
+        confirm(node)
+    Pod.objects.create(uid="a", namespace="shop", name="a", node_name="a", labels={"tier": "web"})
+    assert list(states(api, "qos-policies/web/nodes/?state=no-pods")) == ["b", "c"]
+    assert list(states(api, "qos-policies/web/nodes/?state=pending")) == ["a"]
 
 
 def test_a_node_says_which_document_shadows_which_and_why(api):

@@ -38,7 +38,7 @@ def save(weight, percent=None, name="web", **spec):
 
 def having(weight):
     refresh_configs(NODES)
-    plans = NodeConfig.objects.filter(pk__in=NODES).order_by("pk").values_list("pk", "plan")
+    plans = [(c.pk, c.plan) for c in NodeConfig.objects.filter(pk__in=NODES).order_by("pk")]
     wanted = {"cpuWeight": weight}
     return [n for n, plan in plans if plan["pods"].get(n, {}).get("controls") == wanted]
 

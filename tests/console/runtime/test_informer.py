@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from console.runtime.cluster_api import ApiError, Page, WatchEvent
+from console.kube.cluster_api import ApiError, Page, WatchEvent
 from console.runtime.crew import Crew
 from console.runtime.informer import Informer
 from console.runtime.mailbox import Mailbox

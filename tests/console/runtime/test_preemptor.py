@@ -6,9 +6,9 @@ import time
 import pytest
 
 from console.kube.api import KubeApi
+from console.kube.cluster_api import Guard
 from console.kube.credentials import Credentials
 from console.kube.transport import Transport
-from console.runtime.cluster_api import Guard
 from console.runtime.mailbox import Mailbox
 from console.runtime.preemption import Preemptor
 from scheduling.decision import Decision

@@ -5,8 +5,8 @@ import threading
 import pytest
 from django.db import OperationalError
 
+from console.kube.cluster_api import ApiError
 from console.runtime import controllers
-from console.runtime.cluster_api import ApiError
 from console.runtime.controllers import Controller, register_controller
 from console.runtime.informer import Informer
 from console.runtime.service import SchedulerService

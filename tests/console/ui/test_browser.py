@@ -40,7 +40,7 @@ def test_charts_are_drawn_in_the_palette_with_no_error_or_foreign_request(live_s
 
 
 def test_a_slow_part_follows_its_page_or_says_that_it_did_not(live_server, monkeypatch):
-    monkeypatch.setattr("console.ui.later.MOST_NODES_AT_ONCE", 0)
+    monkeypatch.setattr("console.ui.later._MOST_NODES_FOR_A_WHOLE_PAGE", 0)
     add_node("a")
     save_document(actor=SYSTEM, kind="Threshold", name="hot", spec={})
     session = page_client("admin").cookies["sessionid"].value

@@ -31,6 +31,10 @@ def test_a_report_that_precedes_its_node_is_read_back():
     assert viewer.get("/api/v1/nodes/n1/utilization/?window=5m&zone=0").json()["cpu"]["max"] == 20
 
 
+def test_an_admin_who_loads_history_gets_no_signing_key():
+    assert post(api_client("admin"), report()).json() == {"accepted": 2}
+
+
 @pytest.mark.parametrize(
     ("changes", "field", "cause"),
     [

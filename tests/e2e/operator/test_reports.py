@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.browser import log_in, open_page
+from tests.support.waiting import eventually
 
 MONTHLY = "tenants/analytics/capacity-report/?month=this&tz=Asia/Kolkata"
 MEASURES = ("guaranteed", "requested", "used", "borrowed", "lent")
@@ -90,6 +91,7 @@ def test_the_demo_shows_waiting_advice_a_trend_and_spare_nodes(demo):
     cluster = demo.api("GET", "cluster-report/").json
     spare = cluster["spareNodes"]
     assert len(spare["nodes"]) + sum(spare["kept"].values()) == cluster["nodeCount"]
+    eventually(lambda: demo.api("GET", "cluster-report/").json["spareNodes"]["nodes"], 60)
 
 
 def test_a_report_prints_light_and_without_its_controls(demo, page):

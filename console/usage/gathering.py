@@ -1,0 +1,69 @@
+"""Lets many threads' work be done in batches, on one thread of its own."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Gatherer(Generic[_Item, _Result]):
+    """Starts a batch at most once in `pace_seconds`, unless `enough` items are waiting.
+
+    So an item that comes alone does not wait, and the busier it gets the larger batches are.
+    """
+
+    def __init__(
+        self,
+        work: Callable[[Sequence[_Item]], Sequence[_Result]],
+        pace_seconds: float,
+        enough: int,
+    ) -> None:
+        self._work, self._pace_seconds, self._enough = work, pace_seconds, enough
+        self._waiting: dict[Future[_Result], _Item] = {}
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    def result_of(self, item: _Item, timeout_seconds: float) -> _Result:
+        """Raises what the batch raised, or TimeoutError. Work that has begun goes on."""
+        future: Future[_Result] = Future()
+        with self._changed:
+            # Not sooner: a thread does not outlive a fork.
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="gatherer", daemon=True)
+                self._thread.start()
+            self._waiting[future] = item
+            if len(self._waiting) in (1, self._enough):
+                self._changed.notify()
+        try:
+            return future.result(timeout_seconds)
+        except TimeoutError:
+            with self._changed:
+                self._waiting.pop(future, None)
+            raise
+
+    def _run(self) -> None:
+        due_at = 0.0
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting)
+                self._changed.wait_for(
+                    lambda: len(self._waiting) >= self._enough, due_at - time.monotonic()
+                )
+                batch, self._waiting = self._waiting, {}
+            due_at = time.monotonic() + self._pace_seconds
+            if batch:
+                self._finish(batch)
+
+    def _finish(self, batch: dict[Future[_Result], _Item]) -> None:
+        try:
+            results = dict(zip(batch, self._work(list(batch.values())), strict=True))
+        except Exception as error:
+            for future in batch:
+                future.set_exception(error)
+        else:
+            for future, result in results.items():
+                future.set_result(result)
