@@ -34,11 +34,15 @@ class Server:
         with self._log.open("w") as log:
             self.process = subprocess.Popen(self._command, stdout=log, stderr=log, **self._options)
         deadline = time.monotonic() + 60
-        while self._ready_line not in self._log.read_text():
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                self.stop()
-                raise AssertionError(self._log.read_text())
-            time.sleep(0.05)
+        try:
+            while self._ready_line not in self._log.read_text():
+                if self.process.poll() is not None or time.monotonic() > deadline:
+                    raise AssertionError(self._log.read_text())
+                time.sleep(0.05)
+        except BaseException:
+            # Ctrl-C too: `with` does not leave what it has not entered.
+            self.stop()
+            raise
         return self
 
     def freeze(self):
